@@ -1,0 +1,1 @@
+"""A leaderboard server with exact ranks and every write durable in Postgres."""

@@ -1,0 +1,1 @@
+"""Postgres: connections, SQL, partitions, the replication stream and the embedded server."""
