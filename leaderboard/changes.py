@@ -1,0 +1,45 @@
+"""The log records that are not entries. Each holds the resulting state, so replaying it twice is harmless.
+
+They are stored as MessagePack arrays: add fields only at the end, with a default.
+"""
+
+import msgspec
+from msgspec import Struct
+
+from .model import Scope
+
+
+class _Change(Struct, array_like=True, frozen=True, gc=False):
+    pass
+
+
+class BoardState(_Change, frozen=True, tag=1):
+    id: int
+    name: bytes
+    rules: bytes  # JSON
+    size: int = 0  # roughly how many entries a checkpoint holds, to allocate once
+
+
+class BoardDropped(_Change, frozen=True, tag=2):
+    id: int
+
+
+class LastBoardId(_Change, frozen=True, tag=3):
+    id: int
+
+
+class KeyState(_Change, frozen=True, tag=4):
+    id: str
+    digest: bytes
+    scopes: list[Scope]
+    name: str
+
+
+class KeyRevoked(_Change, frozen=True, tag=5):
+    id: str
+
+
+Change = BoardState | BoardDropped | LastBoardId | KeyState | KeyRevoked
+
+encode_change = msgspec.msgpack.Encoder().encode
+decode_change = msgspec.msgpack.Decoder(Change).decode

@@ -1,0 +1,72 @@
+"""JSON in and out, with every digit of a number kept."""
+
+import codecs
+from decimal import Decimal
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from . import limits
+from .errors import Invalid, Malformed
+
+Body = TypeVar("Body")
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+_exact = msgspec.json.Decoder(float_hook=Decimal)
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    # A fraction stays text until the board's type is known, so nothing is rounded on the way.
+    return msgspec.json.Decoder(kind, float_hook=str)
+
+
+def decode(content: bytes, kind: type[Body]) -> Body:
+    try:
+        body: Body = _decoder(cast(Any, kind)).decode(content.removeprefix(codecs.BOM_UTF8) or b"{}")
+    except msgspec.ValidationError as error:
+        raise Invalid("invalid_field", _name_field(str(error))) from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Malformed("malformed_json", f"The body must be JSON in UTF-8: {error}.") from None
+    return body
+
+
+def _name_field(message: str) -> str:
+    what, found, where = message[:500].rpartition(" - at `$")
+    return f"{where.strip('.`')}: {what}." if found else f"{where}."
+
+
+def same_json(first: bytes, second: bytes) -> bool:
+    return bool(_exact.decode(first) == _exact.decode(second))
+
+
+def checked_metadata(metadata: msgspec.Raw) -> bytes:
+    """The object without its spacing, or nothing for null."""
+    content = bytes(metadata)
+    if content in (b"", b"null"):
+        return b""
+    if not content.startswith(b"{"):
+        raise Invalid("invalid_field", "metadata: Send a JSON object, or null to clear it.")
+    content = msgspec.json.format(content, indent=-1)
+    if len(content) > limits.METADATA_BYTES:
+        raise Invalid(
+            "limit_exceeded", f"metadata: It has {len(content)} bytes, and {limits.METADATA_BYTES} is the most."
+        )
+    try:
+        content.decode()
+    except UnicodeDecodeError as error:
+        raise Malformed("malformed_json", f"metadata: It must be UTF-8: {error}.") from None
+    return content
+
+
+def checked_id(field: str, text: str) -> bytes:
+    content = text.encode()
+    if not 0 < len(content) <= limits.ID_BYTES:
+        raise Invalid("invalid_field", f"{field}: Use 1 to {limits.ID_BYTES} bytes; this has {len(content)}.")
+    return content
+
+
+def text_of(name: bytes) -> str:
+    """An id as text. Bytes that are not UTF-8 show as \\xNN."""
+    return name.decode("utf-8", "backslashreplace")

@@ -1,0 +1,188 @@
+"""A board's rules in the form that the per-score path needs: scores to keys and back.
+
+A score's *value* is an int64 that rises with it: the integer, the decimal without its point, or
+the double's bits put in order. Its *key* is the value, inverted if higher is better.
+"""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, Final
+
+import cython
+from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, longlong as i64
+from msgspec import Raw
+
+from leaderboard import codec, limits
+from leaderboard.errors import Invalid
+from leaderboard.model import Entry
+from leaderboard.rules import NULL, Rules
+
+from .buffer import Buffer, bits_of, double_of
+from .entry import SCORE_AT, STAMP_AT, TIES_BY_PLAYER, extra_of, player_of, subscores_at
+
+ORDINAL_RANKS: Final = 0
+SHARED_RANKS: Final = 1
+DENSE_RANKS: Final = 2
+
+LARGEST = declare(cython.const[i64], 0x7FFFFFFFFFFFFFFF)
+UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+NUMBER_TEXT = re.compile(r"([+-]?[0-9]+)(?:\.([0-9]+))?(?:[eE]([+-]?[0-9]{1,4}))?")
+
+
+@ccall
+@inline
+def value_of_double(number: double) -> i64:
+    bits: i64 = bits_of(number + 0.0)  # adding zero turns -0.0 into 0.0
+    return bits ^ LARGEST if bits < 0 else bits
+
+
+@ccall
+@inline
+def double_of_value(value: i64) -> double:
+    return double_of(value ^ LARGEST if value < 0 else value)
+
+
+@ccall
+def time_of(stamp: i64) -> Any:
+    return UNIX_EPOCH + timedelta(0, stamp // 1000000000, stamp % 1000000000 // 1000)
+
+
+@cfunc
+def number_parts(field: str, score: Any) -> Any:
+    parts = NUMBER_TEXT.fullmatch(score) if type(score) is str and len(score) <= limits.SCORE_TEXT_BYTES else None
+    if parts is None:
+        raise Invalid("invalid_score", f"{field}: Send a number, or a number as a string, not {score!r:.60}.")
+    return parts.groups("")
+
+
+@ccall
+def fixed_point(field: str, score: Any, decimals: i64) -> i64:
+    """The score times 10**decimals, which must be an exact int64."""
+    value: Any = score
+    shift: Any = decimals
+    if type(score) is not int:
+        whole, fraction, exponent = number_parts(field, score)
+        value = int(whole + fraction)
+        shift += int(exponent or 0) - len(fraction)
+    if shift:
+        value, rest = (value * 10**shift, 0) if shift > 0 else divmod(value, 10**-shift)
+        if rest:
+            fit = f"at most {decimals} decimal places" if decimals else "a whole number"
+            raise Invalid("invalid_score", f"{field}: {score!s:.60} would be rounded. Send {fit}.")
+    try:
+        exact: i64 = value
+        if not cython.compiled:
+            exact.to_bytes(8, signed=True)
+    except OverflowError:
+        limit = Decimal(LARGEST).scaleb(-decimals)
+        raise Invalid("invalid_score", f"{field}: {score!s:.60} is out of range. The limit is ±{limit}.") from None
+    return exact
+
+
+@cfunc
+def nearest_double(field: str, score: Any) -> double:
+    """A fraction takes the nearest double, as everywhere. An integer must be one exactly."""
+    if type(score) is int and -9007199254740992 <= score <= 9007199254740992:
+        return float(score)
+    text = str(score) if type(score) is int else score
+    whole, fraction, exponent = number_parts(field, text)
+    number: Any = float(text)
+    if math.isinf(number) or (number == 0 and int(whole + fraction)):
+        raise Invalid("invalid_score", f"{field}: {text:.60} is out of the range of a double.")
+    if not fraction and not exponent and int(whole) != int(number):
+        raise Invalid("invalid_score", f"{field}: {text:.60} would be rounded. Use an `int` board for it.")
+    return float(number)
+
+
+@final
+@cython.no_gc
+@cclass
+class Layout:
+    rules: Rules
+    stored_rules = declare(bytes, visibility="readonly")
+    flags = declare(i64, visibility="readonly")
+    floating = declare(bint, visibility="readonly")
+    numbering = declare(i64, visibility="readonly")
+    inversion = declare(i64, visibility="readonly")  # all ones if higher is better
+    lowest: i64
+    highest: i64
+    subscore_count: i64
+    descending_subscores: i64  # a bit for each
+    summed_subscores: i64
+    _decimals: i64
+
+    def __init__(self, stored_rules: bytes) -> None:
+        rules = codec.decode(stored_rules, Rules)
+        self.rules = rules
+        self.stored_rules = stored_rules
+        self.subscore_count = len(rules.subscores)
+        self.flags = self.subscore_count | (TIES_BY_PLAYER if rules.tiebreak == "player" else 0)
+        self.floating = rules.score_type == "float"
+        self.numbering = ("ordinal", "shared", "dense").index(rules.ranking)
+        self.inversion = -1 if rules.order == "desc" else 0
+        self._decimals = rules.decimals or 0
+        self.lowest = ~LARGEST if rules.min_score is None else self.value_of("min_score", rules.min_score)
+        self.highest = LARGEST if rules.max_score is None else self.value_of("max_score", rules.max_score)
+        self.descending_subscores = self.summed_subscores = 0
+        for place, subscore in enumerate(rules.subscores):
+            self.descending_subscores |= (subscore.order == "desc") << place
+            self.summed_subscores |= (subscore.operator == "sum") << place
+
+    def get_rules(self) -> Rules:
+        return self.rules
+
+    @ccall
+    def value_of(self, field: str, score: Any) -> i64:
+        if self.floating:
+            return value_of_double(nearest_double(field, score))
+        return fixed_point(field, score, self._decimals)
+
+    @ccall
+    def score_of(self, value: i64) -> Any:
+        if self.floating:
+            number: double = double_of_value(value)
+            return number if number - number == 0 else repr(number)
+        return Decimal(f"{value}e-{self._decimals}") if self._decimals else value
+
+    @ccall
+    def value_in(self, source: Buffer, at: i64) -> i64:
+        return source.word(at + SCORE_AT) ^ self.inversion
+
+    @cfunc
+    @inline
+    def subscore_inversion(self, place: i64) -> i64:
+        return -(self.descending_subscores >> place & 1)
+
+    @ccall
+    def append_subscores(self, target: Buffer, subscores: tuple[Any, ...]) -> None:
+        if len(subscores) != self.subscore_count:
+            raise Invalid(
+                "invalid_field", f"subscores: This board takes {self.subscore_count}, and got {len(subscores)}."
+            )
+        place: i64
+        for place in range(self.subscore_count):
+            target.append_word(fixed_point("subscores", subscores[place], 0) ^ self.subscore_inversion(place))
+
+    @ccall
+    def unpack(self, source: Buffer, at: i64, rank: i64) -> Any:
+        """The packed entry as an `Entry`."""
+        subscores: list[int] = []
+        place: i64
+        for place in range(self.subscore_count):
+            subscores.append(source.word(subscores_at(source, at) + 8 * place) ^ self.subscore_inversion(place))
+        extra: bytes = extra_of(source, at)
+        return Entry(
+            rank,
+            player_of(source, at).decode("utf-8", "backslashreplace"),
+            self.score_of(self.value_in(source, at)),
+            time_of(source.word(at + STAMP_AT)),
+            tuple(subscores),
+            Raw(extra) if extra else NULL,
+        )
+
+
+# Boards with the same rules share one layout.
+layout_for = lru_cache(1024)(Layout)

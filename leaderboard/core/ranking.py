@@ -1,0 +1,310 @@
+"""One board of the view: positions, ranks and pages.
+
+A small board lives in an index that its game's small boards share, and moves to one of its own
+as it grows. Positions start at 0 and never tie; ranks start at 1 and follow the board's rule.
+"""
+
+from typing import Any, Final
+
+import cython
+from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong as i64
+
+from .buffer import Buffer
+from .entry import (
+    SCORE_AT,
+    STAMP_AT,
+    TIES_BY_PLAYER,
+    WHOLE_ORDER,
+    append_bare,
+    append_entry,
+    begin_entry,
+    compare_entries,
+    hash_entry,
+    result_depth,
+    subscores_at,
+)
+from .index import Index
+from .layout import DENSE_RANKS, ORDINAL_RANKS, Layout
+
+SMALL_BOARD_ENTRIES: Final = 128
+NO_POSITION: Final = 0x7FFFFFFF
+# Changes after which a board that nobody has asked about stops working out where they fall.
+UNWATCHED_AFTER_CHANGES: Final = 65536
+
+result_probe = declare(Buffer, Buffer())
+
+
+@final
+@cython.no_gc
+@cclass
+class Ranking:
+    """Every operation is O(log n), plus the entries that it returns."""
+
+    id = declare(i64, visibility="readonly")
+    count = declare(i64, visibility="readonly")
+    layout = declare(Layout, visibility="readonly")
+    index = declare(Index, visibility="readonly")
+    _pool: Index
+    # For dense ranks: one entry for each distinct result, whose stamp counts its players.
+    _results: Index | None
+    # Ticks, each with the lowest position changed in it or later. Both rise along the list.
+    _changes: list[tuple[int, int]] | None
+    _tick: i64
+    _lowest_change: i64
+    _unwatched_changes: i64
+
+    def __init__(self, ranking_id: i64, layout: Layout, pool: Index, expected: i64) -> None:
+        self.id = ranking_id
+        self.count = self._tick = self._lowest_change = self._unwatched_changes = 0
+        self._pool = pool
+        self._changes = None
+        self.index = Index(ranking_id, layout.floating, expected) if expected > SMALL_BOARD_ENTRIES else pool
+        self._results = None
+        self.redefine(layout)
+
+    @ccall
+    def sort(self, items: i64) -> bint:
+        """A large board is loaded unordered. True while it is not ready to be read."""
+        return self.index.sort(items) or (self._results is not None and self._results.sort(items))
+
+    # Changing
+
+    @cfunc
+    @inline
+    def put(self, hashed: i64, source: Buffer, at: i64) -> None:
+        index: Index = self.index
+        found: i64 = index.find_entry(hashed, self.id, source, at)
+        if found:
+            self._note(found, -1)
+        else:
+            self.count += 1
+        self._note(index.replace(found, hashed, self.id, source, at), 1)
+        if index is self._pool and self.count > SMALL_BOARD_ENTRIES:
+            self._move_to(Index(self.id, self.layout.floating))
+
+    @cfunc
+    def remove(self, hashed: i64, source: Buffer, at: i64) -> None:
+        found: i64 = self.index.find_entry(hashed, self.id, source, at)
+        if found:
+            self._note(found, -1)
+            self.index.remove(found, hashed)
+            self.count -= 1
+            if self.index is not self._pool and self.index.ordered and self.count < SMALL_BOARD_ENTRIES // 4:
+                self._move_to(self._pool)
+
+    @cfunc
+    def drop(self) -> None:
+        if self.index is self._pool:
+            self._move_to(None)
+
+    @cfunc
+    def _move_to(self, target: Index | None) -> None:
+        offsets: Buffer = self.offsets(0, self.count)
+        item: i64
+        for item in range(0, offsets.size, 8):
+            if target is not None:
+                target.put(self.id, self.index.entries, offsets.word(item))
+            self.index.discard(offsets.word(item))
+        if target is not None:
+            target.sort_now()
+            self.index = target
+
+    @cfunc
+    @inline
+    def _note(self, at: i64, change: i64) -> None:
+        if self._lowest_change:
+            self._unwatched_changes += 1
+            if self.index is self._pool or self._unwatched_changes > UNWATCHED_AFTER_CHANGES:
+                self._lowest_change = 0
+            else:
+                self._lowest_change = min(self._lowest_change, self.index.tree.position_of(at))
+        if self._results is not None:
+            self._count_result(self._results, at, change)
+
+    @cfunc
+    def _count_result(self, results: Index, at: i64, change: i64) -> None:
+        entries: Buffer = self.index.entries
+        size: i64 = 8 * self.layout.subscore_count
+        result_probe.size = 0
+        flags: i64 = self.layout.subscore_count | TIES_BY_PLAYER
+        begin_entry(result_probe, flags, entries.word(at + SCORE_AT), 1, 8 + size)
+        result_probe.append_from(entries, at + SCORE_AT, 8)
+        result_probe.append_from(entries, subscores_at(entries, at), size)  # once as part of the id
+        result_probe.append_from(entries, subscores_at(entries, at), size)
+        hashed: i64 = hash_entry(self.id, result_probe, 0)
+        found: i64 = results.find_entry(hashed, self.id, result_probe, 0)
+        if found == 0:
+            results.replace(0, hashed, self.id, result_probe, 0)
+        elif results.entries.word(found + STAMP_AT) + change:
+            results.entries.set_word(found + STAMP_AT, results.entries.word(found + STAMP_AT) + change)
+        else:
+            results.remove(found, hashed)
+
+    # Knowing what changed
+
+    @ccall
+    def tick(self) -> i64:
+        """A moment that `first_change_since` can later be asked about."""
+        self._unwatched_changes = 0
+        if self._lowest_change != NO_POSITION:
+            self._tick += 1
+            if self._lowest_change == 0:
+                self._changes = None
+            else:
+                changes = self._changes or [(self._tick - 1, 0)]
+                while changes[-1][1] >= self._lowest_change:
+                    changes.pop()
+                changes.append((self._tick, self._lowest_change))
+                if len(changes) > 64:
+                    changes[:2] = [(changes[1][0], 0)]
+                self._changes = changes
+            self._lowest_change = NO_POSITION
+        return self._tick
+
+    @ccall
+    def first_change_since(self, tick: i64) -> i64:
+        """No position before this one has changed."""
+        if self.tick() == tick:
+            return NO_POSITION
+        for changed, position in self._changes or ():
+            if changed > tick:
+                return position
+        return 0
+
+    # Reading
+
+    @ccall
+    def find(self, player: bytes) -> i64:
+        """The player's entry in `index.entries`, or 0."""
+        return self.index.find_player(self.id, player)
+
+    @ccall
+    def position_of(self, at: i64) -> i64:
+        return self.index.tree.position_of(at) - self.index.start_of(self.id)
+
+    @ccall
+    def entry_at(self, position: i64) -> i64:
+        return self.index.tree.entry_at(self.index.start_of(self.id) + position)
+
+    @cfunc
+    def offsets(self, start: i64, stop: i64) -> Buffer:
+        offsets: Buffer = Buffer()
+        offsets.reserve(8 * (stop - start))
+        first: i64 = self.index.start_of(self.id)
+        self.index.tree.copy_range(first + start, first + stop, offsets)
+        return offsets
+
+    @ccall
+    def count_before(self, probe: Buffer, at: i64, depth: i64, with_equals: bint) -> i64:
+        return self.index.count_before(self.id, probe, at, depth, with_equals) - self.index.start_of(self.id)
+
+    @ccall
+    def count_better(self, value: i64, with_equals: bint) -> i64:
+        """How many entries have a better score than this value."""
+        probe: Buffer = Buffer()
+        append_entry(probe, self.layout.flags, value ^ self.layout.inversion, 0, b"")
+        return self.count_before(probe, 0, 1, with_equals)
+
+    @ccall
+    def rank_for(self, probe: Buffer, at: i64, depth: i64) -> i64:
+        """The rank of a result that need not be on the board. Where ties are broken, it goes after them."""
+        if self._results is not None:
+            return self._results.count_before(self.id, probe, at, depth, False) + 1
+        return self.count_before(probe, at, depth, self.layout.numbering == ORDINAL_RANKS) + 1
+
+    @ccall
+    def rank_of(self, at: i64) -> i64:
+        if self.layout.numbering == ORDINAL_RANKS:
+            return self.position_of(at) + 1
+        return self.rank_for(self.index.entries, at, result_depth(self.index.entries, at))
+
+    @ccall
+    def rank_of_copy(self, source: Buffer, at: i64) -> i64:
+        """The rank that an entry would have in place of the same player's present one."""
+        entries: Buffer = self.index.entries
+        found: i64 = self.index.find_entry(hash_entry(self.id, source, at), self.id, source, at)
+        depth: i64 = WHOLE_ORDER if self.layout.numbering == ORDINAL_RANKS else result_depth(source, at)
+        order: i64 = compare_entries(entries, found, source, at, depth) if found else 1
+        if order == 0:
+            return self.rank_of(found)
+        ahead_of_itself: bint = order < 0
+        if ahead_of_itself and self._results is not None:
+            ahead_of_itself = self._tie_stop(found) - self.count_before(entries, found, depth, False) == 1
+        return self.rank_for(source, at, depth) - ahead_of_itself
+
+    @cfunc
+    def _tie_stop(self, at: i64) -> i64:
+        return self.count_before(self.index.entries, at, result_depth(self.index.entries, at), True)
+
+    @ccall
+    def count_ranked_above(self, rank: i64) -> i64:
+        """How many entries have a rank less than this."""
+        if rank <= 1 or rank > (self.count if self._results is None else len(self._results)):
+            return 0 if rank <= 1 else self.count
+        if self._results is not None:
+            at: i64 = self._results.entry_at(rank - 1)
+            return self.count_before(self._results.entries, at, result_depth(self._results.entries, at), False)
+        return rank - 1 if self.layout.numbering == ORDINAL_RANKS else self._tie_stop(self.entry_at(rank - 2))
+
+    @ccall
+    def entry(self, at: i64) -> Any:
+        return self.layout.unpack(self.index.entries, at, self.rank_of(at))
+
+    @ccall
+    def entries(self, start: i64, stop: i64) -> list[Any]:
+        offsets: Buffer = self.offsets(start, stop)
+        found: list[Any] = []
+        rank: i64 = self.rank_of(offsets.word(0)) if offsets.size else 0
+        item: i64
+        for item in range(0, offsets.size, 8):
+            if item:
+                rank = self.next_rank(offsets.word(item - 8), offsets.word(item), rank, start + item // 8)
+            found.append(self.layout.unpack(self.index.entries, offsets.word(item), rank))
+        return found
+
+    @ccall
+    def next_rank(self, previous: i64, at: i64, previous_rank: i64, position: i64) -> i64:
+        """The rank of the entry at a position in any list, given the one before it."""
+        entries: Buffer = self.index.entries
+        if self.layout.numbering == ORDINAL_RANKS:
+            return position + 1
+        if compare_entries(entries, previous, entries, at, result_depth(entries, at)) == 0:
+            return previous_rank
+        return previous_rank + 1 if self.layout.numbering == DENSE_RANKS else position + 1
+
+    @ccall
+    def place_at(self, position: i64) -> bytes:
+        """The entry at a position without its extra: a place in the order, for a cursor."""
+        place: Buffer = Buffer()
+        append_bare(place, self.index.entries, self.entry_at(position))
+        return place.read(0, place.size)
+
+    @ccall
+    def value_at(self, position: i64) -> i64:
+        return self.layout.value_in(self.index.entries, self.entry_at(position))
+
+    @ccall
+    def size_in_bytes(self) -> i64:
+        own: i64 = 0 if self.index is self._pool else self.index.size_in_bytes()
+        return own + (0 if self._results is None else self._results.size_in_bytes())
+
+    @cfunc
+    def redefine(self, layout: Layout) -> None:
+        """Take rules that keep the order. O(n) if they turn dense ranks on."""
+        self.layout = layout
+        self._lowest_change = 0
+        if layout.numbering != DENSE_RANKS:
+            self._results = None
+        elif self._results is None:
+            self._results = Index(self.id, layout.floating)
+            at: i64
+            if self.index is self._pool:
+                for at in range(self.count):
+                    self._count_result(self._results, self.entry_at(at), 1)
+            else:
+                at = self.index.arena.following(0)
+                while at:
+                    self._count_result(self._results, at, 1)
+                    at = self.index.arena.following(at)
+            if self.index.ordered:
+                self._results.sort_now()

@@ -1,0 +1,99 @@
+"""Stored rows: a header with a format number and a checksum, then a piece of a run of records.
+
+A commit's hash covers its rows' checksums, and every row holds the hash of the commit before.
+"""
+
+import struct
+from typing import Final
+
+import cython
+from cython import cclass, declare, final, longlong as i64
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from leaderboard.errors import DamagedData
+
+from .buffer import Buffer
+
+FORMAT: Final = 1
+ROW_BYTES: Final = 4000  # two fit a Postgres page
+ROW_HEADER_BYTES: Final = 48
+# The partition for what belongs to no one shard, and for commits that fit in one row.
+MIXED: Final = 64
+
+# After the checksum: format, shard, game, version, part, parts, previous hash, stamp.
+ROW_HEADER = struct.Struct("<HHIqIIqq")
+
+
+@final
+@cython.no_gc
+@cclass
+class Commit:
+    """One version of a game. A checkpoint's row is read as a commit of one part."""
+
+    game_id = declare(i64, visibility="readonly")
+    version = declare(i64, visibility="readonly")
+    previous_hash = declare(i64, visibility="readonly")
+    stamp = declare(i64, visibility="readonly")
+    records = declare(Buffer, visibility="readonly")
+    _checksums: Buffer
+    _parts: i64
+
+    def __init__(self, game_id: i64, version: i64, previous_hash: i64, stamp: i64) -> None:
+        self.game_id = game_id
+        self.version = version
+        self.previous_hash = previous_hash
+        self.stamp = stamp
+        self.records = Buffer()
+        self._checksums = Buffer()
+        self._parts = 0
+
+    def hash(self) -> int:
+        return xxh3_64_intdigest(self._checksums.read(0, self._checksums.size)) >> 1
+
+    def seal(self, shard: i64, part: i64, parts: i64, content: bytes) -> bytes:
+        """Make the next row."""
+        body: bytes = (
+            ROW_HEADER.pack(FORMAT, shard, self.game_id, self.version, part, parts, self.previous_hash, self.stamp)
+            + content
+        )
+        checksum: bytes = xxh3_64_digest(body)
+        self._checksums.append(checksum)
+        return checksum + body
+
+    def add(self, row: bytes, part: i64) -> None:
+        """Verify a stored row, which should be this part, and take its records."""
+        source: Buffer = checked_row(row)
+        found: tuple[int, ...] = (source.u32(12), source.word(16), source.u32(24), source.word(32))
+        if found != (self.game_id, self.version, part, self.previous_hash):
+            raise DamagedData(f"part {part} of version {self.version} is missing")
+        self._parts = source.u32(28)
+        if self.records.size == 0:
+            self.records.reserve(self._parts * (source.size - ROW_HEADER_BYTES))
+        self._checksums.append_from(source, 0, 8)
+        self.records.append_from(source, ROW_HEADER_BYTES, source.size - ROW_HEADER_BYTES)
+
+    def is_whole(self) -> bool:
+        return self._checksums.size == 8 * self._parts
+
+
+@cython.cfunc
+def checked_row(row: bytes) -> Buffer:
+    if len(row) < ROW_HEADER_BYTES or xxh3_64_digest(memoryview(row)[8:]) != row[:8]:
+        raise DamagedData("a row fails its checksum")
+    source: Buffer = Buffer(row)
+    if source.u16(8) != FORMAT:
+        raise DamagedData(f"a row has format {source.u16(8)}, and this release reads format {FORMAT}")
+    return source
+
+
+def commit_of(rows: list[bytes], first_part: i64 = 0) -> Commit:
+    """Verify the rows of one commit, in order, and join them."""
+    if not rows or len(rows[0]) < ROW_HEADER_BYTES:
+        raise DamagedData("a row is cut short")
+    _, _, game_id, version, _, _, previous_hash, stamp = ROW_HEADER.unpack_from(rows[0], 8)
+    commit: Commit = Commit(game_id, version, previous_hash, stamp)
+    for part, row in enumerate(rows, first_part):
+        commit.add(row, part)
+    if not commit.is_whole():
+        raise DamagedData(f"version {version} lacks some of its rows")
+    return commit

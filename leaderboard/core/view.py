@@ -1,0 +1,99 @@
+"""The read side of a game: every board, ranked across all shards."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cython import cclass, cfunc, declare, final, longlong as i64
+from sortedcontainers import SortedSet
+
+from .buffer import Buffer
+from .index import SHARED, Index
+from .ranking import Ranking
+from .state import Board, State
+
+
+@final
+@cclass
+class View(State):
+    _sorted_names: Any
+    _loading: list[Ranking] | None
+    _changed: set[int] | None
+    _last_changed_id: i64
+    pool = declare(Index, visibility="readonly")
+
+    def __init__(self) -> None:
+        State.__init__(self)
+        self.pool = Index(SHARED)
+        self.pool.sort_now()
+        self._sorted_names = SortedSet()
+        self._loading = []
+        self._changed = None
+        self._last_changed_id = 0
+
+    def finish_loading(self, items: i64) -> bool:
+        """Order the boards that were loaded, a step at a time. True while there is more."""
+        if self._loading:
+            ranking: Ranking = self._loading[-1]
+            if not ranking.sort(items):
+                self._loading.pop()
+            return True
+        self._loading = None
+        return False
+
+    def names_after(self, name: bytes | None) -> Iterator[bytes]:
+        names: Iterator[bytes] = self._sorted_names.irange(name, inclusive=(False, True))
+        return names
+
+    def track_changes(self, wanted: bool) -> None:
+        """Start or stop noting which boards change. At the start, all count as changed."""
+        self._changed = set(self._boards) if wanted else None
+
+    def take_changed(self) -> list[int]:
+        self._last_changed_id = 0
+        if not self._changed:
+            return []
+        changed, self._changed = self._changed, set()
+        return list(changed)
+
+    @cfunc
+    def _note_change(self, board: Board) -> None:
+        board.count = board.ranking.count
+        if self._changed is not None and board.id != self._last_changed_id:
+            self._changed.add(board.id)
+            self._last_changed_id = board.id
+
+    @cfunc
+    def board_defined(self, board: Board, size: i64) -> None:
+        self._sorted_names.add(board.name)
+        if board.ranking is not None:
+            board.ranking.redefine(board.layout)
+        elif self._loading is None:
+            board.ranking = Ranking(board.id, board.layout, self.pool, 0)
+        else:
+            board.ranking = Ranking(board.id, board.layout, self.pool, size)
+            if board.ranking.index is not self.pool:
+                self._loading.append(board.ranking)
+        self._note_change(board)
+
+    @cfunc
+    def board_dropped(self, board: Board) -> None:
+        board.ranking.drop()
+        self._note_change(board)
+
+    @cfunc
+    def name_released(self, name: bytes) -> None:
+        self._sorted_names.discard(name)
+
+    @cfunc
+    def index_for(self, board: Board, source: Buffer, at: i64) -> Index:
+        return board.ranking.index
+
+    @cfunc
+    def put(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
+        board.ranking.put(hashed, source, at)
+        self._note_change(board)
+
+    @cfunc
+    def remove(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
+        board.ranking.remove(hashed, source, at)
+        self._note_change(board)

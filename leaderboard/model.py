@@ -1,0 +1,112 @@
+"""What callers send and get, whichever way they come in."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct
+
+from . import limits
+from .rules import NULL, Operator, Score
+
+Number = int | Decimal | float | str  # text only for infinities, which JSON lacks
+Scope = Literal["read", "write", "money", "metrics", "admin"]
+Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+OMITTED = Raw()
+
+
+class Body(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Submission(Body):
+    player: str
+    score: Score
+    subscores: tuple[Score, ...] = ()
+    metadata: Raw = OMITTED
+    operator: Operator | None = None
+
+
+class BatchItem(Submission):
+    board: str | None = None
+
+
+class Batch(Body):
+    scores: Annotated[list[BatchItem], Meta(min_length=1, max_length=limits.BATCH_SCORES)]
+    board: str | None = None
+    results: bool = False
+
+
+class EntryPatch(Body):
+    metadata: Raw
+
+
+class Lookup(Body):
+    players: Annotated[list[str], Meta(max_length=limits.LOOKUP_PLAYERS)]
+
+
+class KeyRequest(Body):
+    scopes: Annotated[list[Scope], Meta(min_length=1, max_length=100)]
+    name: Annotated[str, Meta(max_length=200)] = ""
+
+
+class Entry(Struct, omit_defaults=True, gc=False):
+    rank: int
+    player: str
+    score: Number
+    achieved_at: datetime
+    subscores: tuple[int, ...] = ()
+    metadata: Raw = NULL
+    group_rank: int | None = None
+    total: int | None = None
+    top_percent: float | None = None
+
+
+class Result(Struct, gc=False):
+    """An entry after a write. Only a replay finds none, if the entry has since been removed."""
+
+    player: str
+    score: Number | None
+    subscores: tuple[int, ...]
+    metadata: Raw
+    rank: int | None
+    achieved_at: datetime | None
+    changed: bool
+    version: int
+
+
+class BatchResult(Struct, omit_defaults=True):
+    accepted: int
+    version: int
+    results: list[Result] | None = None
+
+
+class Group(Struct):
+    entries: list[Entry]
+    total: int
+    missing: list[str]
+
+
+class ScoreRank(Struct):
+    score: Number
+    rank: int
+    total: int
+
+
+Bucket = dict[Literal["min", "max", "count"], Number]
+
+
+class Stats(Struct):
+    count: int
+    min: Number | None
+    max: Number | None
+    quantiles: dict[str, Number]
+    histogram: list[Bucket]
+
+
+class Key(Struct, omit_defaults=True):
+    id: str
+    scopes: list[Scope]
+    name: str
+    key: str | None = None  # shown once, when made
