@@ -70,9 +70,17 @@ def compiled_core() -> list[Extension]:
     if not JOINED.exists() or JOINED.read_text(encoding="utf-8") != source:
         JOINED.write_text(source, encoding="utf-8")
     flags = ["-O3", "-g0", "-fno-strict-aliasing", "-fwrapv"]
-    extensions: list[Extension] = cythonize(
+    # Left alone, the compiler takes the primitives' error paths for bulk and declines to inline them.
+    flags.append("-DCYTHON_INLINE=inline __attribute__((always_inline))")
+    extensions: list[Extension] = cythonize(  # type: ignore[no-untyped-call]
         Extension("leaderboard.core._compiled", [str(JOINED)], extra_compile_args=flags),
-        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False, "binding": False, "warn.unreachable": False},
+        compiler_directives={
+            "language_level": 3,
+            "cdivision": True,
+            "auto_pickle": False,
+            "binding": False,
+            "warn.unreachable": False,
+        },
     )
     for extension in extensions:
         extension.optional = True

@@ -26,15 +26,16 @@ def decode(content: bytes, kind: type[Body]) -> Body:
     try:
         body: Body = _decoder(cast(Any, kind)).decode(content.removeprefix(codecs.BOM_UTF8) or b"{}")
     except msgspec.ValidationError as error:
-        raise Invalid("invalid_field", _name_field(str(error))) from None
+        raise invalid_field(error) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Malformed("malformed_json", f"The body must be JSON in UTF-8: {error}.") from None
     return body
 
 
-def _name_field(message: str) -> str:
-    what, found, where = message[:500].rpartition(" - at `$")
-    return f"{where.strip('.`')}: {what}." if found else f"{where}."
+def invalid_field(error: msgspec.ValidationError) -> Invalid:
+    """Put the field first, as in every other refusal."""
+    what, found, where = str(error).rpartition(" - at `$")
+    return Invalid("invalid_field", f"{where.strip('.`'):.200}: {what:.200}." if found else f"{where:.200}.")
 
 
 def same_json(first: bytes, second: bytes) -> bool:
@@ -51,7 +52,8 @@ def checked_metadata(metadata: msgspec.Raw) -> bytes:
     content = msgspec.json.format(content, indent=-1)
     if len(content) > limits.METADATA_BYTES:
         raise Invalid(
-            "limit_exceeded", f"metadata: It has {len(content)} bytes, and {limits.METADATA_BYTES} is the most."
+            "limit_exceeded",
+            f"metadata: It has {len(content)} bytes, and {limits.METADATA_BYTES} is the most.",
         )
     try:
         content.decode()

@@ -52,6 +52,10 @@ class Invalid(Problem):
     status = 422
 
 
+class HeadersTooLarge(Problem):
+    status = 431
+
+
 class Unavailable(Problem):
     """Try again later. The request changed nothing."""
 

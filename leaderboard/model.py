@@ -16,11 +16,11 @@ Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 OMITTED = Raw()
 
 
-class Body(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+class Body(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     pass
 
 
-class Submission(Body):
+class Submission(Body, frozen=True):
     player: str
     score: Score
     subscores: tuple[Score, ...] = ()
@@ -28,25 +28,25 @@ class Submission(Body):
     operator: Operator | None = None
 
 
-class BatchItem(Submission):
+class BatchItem(Submission, frozen=True):
     board: str | None = None
 
 
-class Batch(Body):
+class Batch(Body, frozen=True):
     scores: Annotated[list[BatchItem], Meta(min_length=1, max_length=limits.BATCH_SCORES)]
     board: str | None = None
     results: bool = False
 
 
-class EntryPatch(Body):
+class EntryPatch(Body, frozen=True):
     metadata: Raw
 
 
-class Lookup(Body):
+class Lookup(Body, frozen=True):
     players: Annotated[list[str], Meta(max_length=limits.LOOKUP_PLAYERS)]
 
 
-class KeyRequest(Body):
+class KeyRequest(Body, frozen=True):
     scopes: Annotated[list[Scope], Meta(min_length=1, max_length=100)]
     name: Annotated[str, Meta(max_length=200)] = ""
 

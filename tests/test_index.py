@@ -85,7 +85,13 @@ class IndexMachine(RuleBasedStateMachine):
         self.pair = Pair(shared, floating, ties, subscores)
         self.pair.index.sort_now()
 
-    @rule(player=players, score=scores, subscores=st.tuples(INT64, INT64), stamp=INT64, extra=st.binary(max_size=300))
+    @rule(
+        player=players,
+        score=scores,
+        subscores=st.tuples(INT64, INT64),
+        stamp=INT64,
+        extra=st.binary(max_size=300),
+    )
     def put(self, player, score, subscores, stamp, extra):
         self.pair.put(self.pair.boards[stamp % len(self.pair.boards)], player, score, subscores, stamp, extra)
 

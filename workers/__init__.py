@@ -1,0 +1,1 @@
+"""What runs: the node with its background work, and the command line."""

@@ -11,9 +11,7 @@ import os
 import pkgutil
 import sys
 
-COMPILED = not os.environ.get("LEADERBOARD_UNCOMPILED") and bool(
-    importlib.util.find_spec(f"{__name__}._compiled")
-)
+COMPILED = not os.environ.get("LEADERBOARD_UNCOMPILED") and bool(importlib.util.find_spec(f"{__name__}._compiled"))
 
 if COMPILED:
     for _module in pkgutil.iter_modules(__path__):

@@ -39,9 +39,7 @@ class Index:
     _node_slots: i64
     _until_sample: i64
 
-    def __init__(
-        self, board_id: i64, floating: bint = False, expected: i64 = 0, node_slots: i64 = NODE_SLOTS
-    ) -> None:
+    def __init__(self, board_id: i64, floating: bint = False, expected: i64 = 0, node_slots: i64 = NODE_SLOTS) -> None:
         self.arena = Arena(board_id)
         self.entries = self.arena.memory
         self.table = Table(self.arena, expected)

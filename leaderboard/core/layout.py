@@ -160,7 +160,8 @@ class Layout:
     def append_subscores(self, target: Buffer, subscores: tuple[Any, ...]) -> None:
         if len(subscores) != self.subscore_count:
             raise Invalid(
-                "invalid_field", f"subscores: This board takes {self.subscore_count}, and got {len(subscores)}."
+                "invalid_field",
+                f"subscores: This board takes {self.subscore_count}, and got {len(subscores)}.",
             )
         place: i64
         for place in range(self.subscore_count):

@@ -97,3 +97,8 @@ def commit_of(rows: list[bytes], first_part: i64 = 0) -> Commit:
     if not commit.is_whole():
         raise DamagedData(f"version {version} lacks some of its rows")
     return commit
+
+
+def game_of(row: bytes) -> int:
+    """Which game a row says it belongs to. Nothing is verified."""
+    return int.from_bytes(row[12:16], "little")

@@ -75,7 +75,9 @@ class Sorter:
             elif self._waiting.size:
                 items -= self._take_range()
             elif self._built_to < self._items.size:
-                self._built_to = self.tree.append_leaf(self._items, self._built_to + 8, self._items.size + 8, ITEM_BYTES) - 8
+                self._built_to = (
+                    self.tree.append_leaf(self._items, self._built_to + 8, self._items.size + 8, ITEM_BYTES) - 8
+                )
                 items -= 128
             else:
                 return False

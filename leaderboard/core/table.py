@@ -96,9 +96,7 @@ class Table:
                 return 0
             if slot >> 32 == hashed:
                 at: i64 = from_reference(slots.memory.u32(place))
-                if self._arena.board_of(at) == board_id and is_player(
-                    self._arena.memory, at, name, name_at, length
-                ):
+                if self._arena.board_of(at) == board_id and is_player(self._arena.memory, at, name, name_at, length):
                     return at
             place += 8
             self.probes += 1

@@ -6,7 +6,6 @@ others are undone before anything else can run, so a request changes all that it
 
 from typing import Final
 
-import cython
 from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, longlong as i64
 
 from .buffer import Buffer

@@ -132,9 +132,7 @@ class EmbeddedPostgres:
                 # Forgiven gradually, so that a Postgres that dies right after each start stays slowed.
                 backoff = max(_FIRST_BACKOFF_SECONDS, backoff - _WATCH_SECONDS)
                 continue
-            logger.warning(
-                "Postgres ended with status %d; restarting it (its log is %s)", status, self._cluster.log
-            )
+            logger.warning("Postgres ended with status %d; restarting it (its log is %s)", status, self._cluster.log)
             if self._stopping.wait(backoff):
                 return
             backoff = min(2 * backoff, _BACKOFF_LIMIT_SECONDS)

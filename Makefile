@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: run test loadtest install lint lock
+
+run: $(INSTALLED)
+	@exec $(BIN)/leaderboard serve $(ARGS)
+
+test: lint
+	$(BIN)/pytest -q $(ARGS)
+	LEADERBOARD_UNCOMPILED=1 $(BIN)/pytest -q -m both_ways
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+loadtest: $(INSTALLED)
+	$(BIN)/python -m loadtest $(ARGS)
+
+install: $(INSTALLED)
+
+.venv/locked: requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.lock
+	touch $@
+
+# The old build goes first, so that a failed compile cannot leave it standing in for newer sources.
+$(INSTALLED): .venv/locked pyproject.toml setup.py $(wildcard leaderboard/core/*.py leaderboard/core/*.pxd)
+	@echo "Compiling the core; this takes about half a minute"
+	rm -f leaderboard/core/_compiled.*
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+# Needs uv.
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate pyproject.toml -o requirements.lock

@@ -1,0 +1,223 @@
+"""Group commit. Whenever no commit is in flight, all the shards' buffers go in one fenced statement.
+
+The shards run ahead of Postgres, so a commit is never given up: it is sent again until its outcome
+is known, or until the fence shows that another node owns the game. Its callers stop waiting sooner.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from leaderboard.core.rows import ROW_BYTES, Commit
+from leaderboard.core.shards import Shards
+from leaderboard.errors import OutcomeUnknown, Unavailable
+from leaderboard.storage.database import DatabaseError, day_of
+from leaderboard.storage.partitions import NO_PARTITION, make_partitions
+
+from .batching import settle
+from .context import Context, log
+from .recovery import Head
+from .replica import Replica
+
+COMMIT_SECONDS = 5.0
+RETRY_SECONDS = (0.0, 0.05, 0.25, 0.5)
+# Past this, writers wait for the next commit. It also bounds how long the view takes to apply one.
+BUFFERED_BYTES = 512 * 1024
+UNAPPLIED_COMMITS = 2
+VIEW_SECONDS = 1.0
+GATHERING_TURNS = 4
+
+# Called with the version that holds the caller's write, or with why there is none.
+Waiter = Callable[[int | Unavailable], None]
+
+
+def refused() -> Unavailable:
+    return Unavailable("write_refused", "Postgres is out of reach or behind. Nothing was changed; try again.")
+
+
+def outcome_unknown() -> OutcomeUnknown:
+    return OutcomeUnknown(
+        "outcome_unknown",
+        "Postgres did not confirm the write, so it may or may not count. Send it again with the same Idempotency-Key.",
+    )
+
+
+@dataclass(slots=True)
+class Group:
+    """Those who wait for one commit, and the idempotency receipts that ride in it."""
+
+    waiters: list[Waiter] = field(default_factory=list)
+    receipts: dict[bytes, bytes] = field(default_factory=dict)
+
+    def tell(self, outcome: int | Unavailable) -> None:
+        waiters, self.waiters = self.waiters, []
+        for waiter in waiters:
+            waiter(outcome)
+
+
+class Committer:
+    def __init__(
+        self, context: Context, game_id: int, epoch: int, shards: Shards, head: Head, replica: Replica
+    ) -> None:
+        self.head = head  # the last commit that Postgres confirmed
+        self.open = Group()
+        self.in_flight = Group()
+        self.accepting = True
+        self.deposed = False
+        self.logged_bytes = 0
+        self.on_receipts: Callable[[dict[bytes, bytes]], None] = lambda receipts: None
+        self.fence = (game_id, context.lease.node_id, epoch)
+        self._context = context
+        self._shards = shards
+        self._replica = replica
+        self._loop = asyncio.get_running_loop()
+        self._room_waiters: list[asyncio.Future[None]] = []
+        self._wanted = False
+        self._wake: asyncio.Future[None] | None = None
+        self._task = context.spawn(self._run(), f"game {game_id} committer")
+
+    def has_room(self) -> bool:
+        return self._shards.buffered_bytes < BUFFERED_BYTES and self.accepting and self._context.lease.is_held()
+
+    async def room(self) -> None:
+        """Wait until a write may be applied. Apply it before the next await."""
+        while not self.has_room():
+            if not (self.accepting and self._context.lease.is_held()):
+                raise refused()
+            self._room_waiters.append(self._loop.create_future())
+            await self._room_waiters[-1]
+
+    def join(self, waiter: Waiter) -> None:
+        """Hear of the next commit to begin, which holds all that the shards have applied."""
+        self.open.waiters.append(waiter)
+        if not self._wanted:
+            self._wanted = True
+            if self._wake is not None:
+                settle(self._wake, None)
+
+    def next_commit(self) -> asyncio.Future[int]:
+        committed: asyncio.Future[int] = self._loop.create_future()
+        self.join(lambda outcome: settle(committed, outcome))
+        return committed
+
+    async def barrier(self) -> int:
+        """Prove that what the shards hold is committed, and that this node still owns them."""
+        if not self.accepting:
+            raise refused()
+        try:
+            return await self.next_commit()
+        except OutcomeUnknown:
+            raise refused() from None
+
+    async def _run(self) -> None:
+        while not self.deposed:
+            if not self._wanted:
+                self._wake = self._loop.create_future()
+                await self._wake
+                self._wake = None
+            await self._gather()
+            timer = self._loop.call_later(COMMIT_SECONDS, self._stop_waiting)
+            try:
+                await self._let_view_keep_up()
+                await self._commit()
+            finally:
+                timer.cancel()
+
+    async def _gather(self) -> None:
+        """While requests keep arriving, a few more turns of the loop cost less than another commit."""
+        for _ in range(GATHERING_TURNS):
+            waiting = len(self.open.waiters)
+            await asyncio.sleep(0)
+            if len(self.open.waiters) == waiting or self._shards.buffered_bytes >= BUFFERED_BYTES:
+                return
+
+    async def _let_view_keep_up(self) -> None:
+        while self._replica.version <= self.head.version - UNAPPLIED_COMMITS:
+            if not await self._replica.reach(self.head.version - UNAPPLIED_COMMITS + 1, VIEW_SECONDS):
+                self._replica.catch_up()
+
+    async def _commit(self) -> None:
+        group = self.in_flight = self.open
+        self.open = Group()
+        self._wanted = False
+        head = self.head
+        numbers: list[int] = []
+        rows: list[bytes] = []
+        if size := self._shards.buffered_bytes:
+            commit = Commit(self.fence[0], head.version + 1, head.hash, self._shards.stamp)
+            numbers, rows = self._shards.take_rows(commit)
+            head = head.then(commit)
+            self.logged_bytes += size
+            self._context.metrics.buffer_fill.observe(sum(map(len, rows)) / (len(rows) * ROW_BYTES))
+        self._make_room()
+        started = time.perf_counter()
+        if not await self._store(head, numbers, rows, group.receipts):
+            log.warning("Game %d has a new owner; dropping its shards", self.fence[0])
+            self.depose()
+            return
+        self._context.metrics.commit_seconds.observe(time.perf_counter() - started)
+        self.head = head
+        self.accepting = True
+        if group.receipts:
+            self.on_receipts(group.receipts)
+        self.in_flight = Group()
+        if rows and not self._context.streaming:
+            self._replica.catch_up()
+        group.tell(head.version)
+
+    async def _store(self, head: Head, numbers: list[int], rows: list[bytes], receipts: dict[bytes, bytes]) -> bool:
+        """Whether the commit went in under this node's fence."""
+        database = self._context.database
+        day = day_of(self._shards.stamp)
+        after = (head.version, head.hash)
+        arguments = (
+            self.head.version,
+            self.head.hash,
+            *after,
+            day,
+            numbers,
+            rows,
+            [*receipts],
+            [*receipts.values()],
+        )
+        failures = 0
+        missing_partition = False
+        while True:
+            try:
+                if missing_partition:
+                    await make_partitions(database, day)
+                seconds = COMMIT_SECONDS * (1 + failures)
+                if await database.value("commit", *self.fence, *arguments, seconds=seconds):
+                    return True
+                # An earlier try may have gone in. Committing nothing on top of it shows that, durably.
+                confirmed = failures and await database.value(
+                    "commit", *self.fence, *after, *after, day, [], [], [], [], seconds=seconds
+                )
+                return bool(confirmed)
+            except DatabaseError as error:
+                missing_partition = error.sqlstate == NO_PARTITION
+                if failures == 1:
+                    log.warning("Game %d cannot commit, and refuses writes: %s", self.fence[0], error.reason)
+                    self._refuse_writes()
+                await asyncio.sleep(RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)])
+                failures = min(failures + 1, 10)
+
+    def _make_room(self) -> None:
+        waiters, self._room_waiters = self._room_waiters, []
+        for waiter in waiters:
+            settle(waiter, None)
+
+    def _refuse_writes(self) -> None:
+        self.accepting = False
+        self._make_room()
+
+    def _stop_waiting(self) -> None:
+        self._refuse_writes()
+        self.in_flight.tell(outcome_unknown())
+        self.open.tell(outcome_unknown())
+
+    def depose(self) -> None:
+        self.deposed = True
+        self._stop_waiting()
+        self._task.cancel()

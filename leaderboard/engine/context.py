@@ -1,0 +1,50 @@
+"""What all the games on one node share."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from leaderboard.metrics import Metrics
+from leaderboard.storage.database import Database
+
+from .lease import Lease
+from .settings import Settings
+
+Result = TypeVar("Result")
+
+log = logging.getLogger("leaderboard")
+
+
+class Context:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self.database = database
+        self.settings = settings
+        self.metrics = Metrics()
+        self.lease = Lease(database)
+        self.streaming = False  # whether every new commit reaches this node
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, Result], name: str) -> asyncio.Task[Result]:
+        """Run background work, which handles every error that it expects."""
+        task = asyncio.create_task(work, name=name)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.on_broken_invariant(task.get_name(), error)
+
+    def on_broken_invariant(self, where: str, error: BaseException) -> None:
+        """Memory can no longer be trusted, and the log has everything: stop, to be restarted."""
+        log.critical("Stopping after an internal error in %s", where, exc_info=error)
+        os._exit(70)
+
+    async def cancel_tasks(self) -> None:
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)

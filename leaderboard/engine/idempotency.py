@@ -1,0 +1,98 @@
+"""Idempotency keys. A receipt is committed with its write, and the recent ones are also in memory."""
+
+import hashlib
+import struct
+from dataclasses import dataclass
+
+from leaderboard import limits
+from leaderboard.errors import Invalid
+from leaderboard.storage.database import day_of
+
+from .batching import Batcher
+from .committer import COMMIT_SECONDS, Committer
+from .context import Context
+
+GENERATION_RECEIPTS = 16_384
+
+# The request's fingerprint and the time. Whatever a replay needs to know follows them.
+_RECEIPT = struct.Struct("<16sq")
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One sending of a request that carries a key."""
+
+    digest: bytes
+    fingerprint: bytes
+
+
+def attempt_of(key: bytes, request: bytes) -> Attempt:
+    if not 0 < len(key) <= limits.IDEMPOTENCY_KEY_BYTES:
+        raise Invalid("invalid_field", f"Idempotency-Key: Use 1 to {limits.IDEMPOTENCY_KEY_BYTES} bytes.")
+    return Attempt(hashlib.sha256(key).digest()[:16], hashlib.sha256(request).digest()[:16])
+
+
+class Receipts:
+    def __init__(self, context: Context, game_id: int, committer: Committer) -> None:
+        self._context = context
+        self._game_id = game_id
+        self._committer = committer
+        self._lifetime = int(context.settings.idempotency_hours * 3600e9)
+        self._recent: dict[bytes, bytes] = {}
+        self._older: dict[bytes, bytes] = {}
+        self._generation = 0
+        self._lookups = Batcher(context, self._look_up)
+        committer.on_receipts = self._remember
+
+    async def find(self, attempt: Attempt) -> bytes | None:
+        """The note of an earlier attempt, which may not be committed yet.
+
+        With none, the committer has room, and the write must be applied before the next await.
+        """
+        while (receipt := self._in_memory(attempt.digest)) is None:
+            generation = self._generation
+            stored = await self._lookups.ask(attempt.digest)
+            await self._committer.room()
+            # One committed during the lookup is still in memory, unless two generations have passed.
+            receipt = self._in_memory(attempt.digest) or self._unexpired(stored.get(attempt.digest))
+            if receipt is not None:
+                break
+            if self._generation - generation < 2:
+                return None
+        if _RECEIPT.unpack_from(receipt)[0] != attempt.fingerprint:
+            raise Invalid(
+                "idempotency_key_reused",
+                "Idempotency-Key: It was used with another path or body. Send a new key.",
+            )
+        return receipt[_RECEIPT.size :]
+
+    def add(self, attempt: Attempt, note: bytes) -> None:
+        now = self._context.settings.clock()
+        self._committer.open.receipts[attempt.digest] = _RECEIPT.pack(attempt.fingerprint, now) + note
+
+    def _in_memory(self, digest: bytes) -> bytes | None:
+        return self._unexpired(
+            self._committer.open.receipts.get(digest)
+            or self._committer.in_flight.receipts.get(digest)
+            or self._recent.get(digest)
+            or self._older.get(digest)
+        )
+
+    def _unexpired(self, receipt: bytes | None) -> bytes | None:
+        if receipt is None or _RECEIPT.unpack_from(receipt)[1] + self._lifetime <= self._context.settings.clock():
+            return None
+        return receipt
+
+    def _remember(self, receipts: dict[bytes, bytes]) -> None:
+        self._recent.update(receipts)
+        if len(self._recent) >= GENERATION_RECEIPTS:
+            self._recent, self._older = {}, self._recent
+            self._generation += 1
+
+    async def _look_up(self, digests: list[bytes]) -> dict[bytes, bytes]:
+        since = day_of(self._context.settings.clock() - self._lifetime)
+        rows = await self._context.database.fetch(
+            "find_receipts", self._game_id, digests, since, seconds=COMMIT_SECONDS
+        )
+        # A key may have been used again after it expired. The newest receipt counts.
+        return dict(sorted(map(tuple, rows), key=lambda row: _RECEIPT.unpack_from(row[1])[1]))

@@ -1,0 +1,145 @@
+"""A node's view of one game, kept in step with the log.
+
+Commits come from the stream. After a gap it catches up from the table, and if history has changed
+it loads a new view. The old one answers, marked stale, until then.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from operator import itemgetter
+
+from sortedcontainers import SortedKeyList
+
+from leaderboard.core.replay import Replay
+from leaderboard.core.rows import Commit
+from leaderboard.core.view import View
+from leaderboard.errors import DamagedData, Problem
+from leaderboard.storage.snapshot import open_snapshot
+
+from .batching import settle
+from .context import Context, log
+from .recovery import Head, commits_since, recover
+from .shard_tasks import ShardTasks
+
+HELD_COMMIT_BYTES = 64 * 1024 * 1024
+RETRY_SECONDS = 0.25
+DAMAGED_RETRY_SECONDS = 30.0
+
+
+class Replica:
+    def __init__(self, context: Context, game_id: int, tasks: ShardTasks) -> None:
+        self.view = View()
+        self.head = Head()
+        self.version = 0
+        self.generation = 0  # counts the views loaded
+        self.in_step = False
+        self._context = context
+        self._game_id = game_id
+        self._tasks = tasks
+        self._replay = Replay(self.view)
+        self._held: deque[Commit] = deque()  # streamed while not in step
+        self._held_bytes = 0
+        self._catching_up: asyncio.Task[None] | None = None
+        self._catch_up_again = False
+        self._waiters: SortedKeyList[tuple[int, Callable[[], None]], int] = SortedKeyList(key=itemgetter(0))
+
+    def install(self, view: View, head: Head) -> None:
+        self.view = view
+        self._replay = Replay(view)
+        self.generation += 1
+        self._moved_to(head)
+
+    def resume(self) -> None:
+        """Follow the stream from here, starting with what it brought meanwhile."""
+        held, self._held, self._held_bytes = self._held, deque(), 0
+        self.in_step = True
+        if self._catch_up_again:
+            self.catch_up()
+        for commit in held:
+            self.receive(commit)
+
+    def receive(self, commit: Commit) -> None:
+        if self.in_step:
+            if commit.version <= self.version:
+                return
+            try:
+                self._apply(commit, self.head.then(commit))
+                return
+            except DamagedData:
+                self.catch_up()
+        self._held.append(commit)
+        self._held_bytes += commit.records.size
+        while self._held_bytes > HELD_COMMIT_BYTES:
+            self._held_bytes -= self._held.popleft().records.size
+
+    def _apply(self, commit: Commit, head: Head) -> None:
+        self._replay.begin(commit.records)
+        self._replay.advance(self._replay.count)
+        self._moved_to(head)
+
+    def _moved_to(self, head: Head) -> None:
+        self.head = head
+        self.version = head.version
+        while self._waiters and self._waiters[0][0] <= head.version:
+            self._waiters.pop(0)[1]()
+
+    async def reach(self, version: int, seconds: float) -> bool:
+        """Wait until the view has this version. False if that takes too long."""
+        if self.version < version:
+            loop = asyncio.get_running_loop()
+            woken: asyncio.Future[None] = loop.create_future()
+            waiter = (version, lambda: settle(woken, None))
+            self._waiters.add(waiter)
+            timer = loop.call_later(seconds, waiter[1])
+            try:
+                await woken
+            finally:
+                timer.cancel()
+                if self.version < version:
+                    self._waiters.discard(waiter)
+        return self.version >= version
+
+    def start_over(self) -> None:
+        """Trust nothing that was streamed, which may belong to a history that is lost."""
+        self._held.clear()
+        self._held_bytes = 0
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        self.in_step = False
+        self._catch_up_again = True
+        if self._catching_up is None and self.generation:
+            self._catching_up = self._context.spawn(self._catch_up(), f"game {self._game_id} catch-up")
+
+    async def _catch_up(self) -> None:
+        while self._catch_up_again:
+            self._catch_up_again = False
+            try:
+                await self._read_table()
+            except DamagedData as damage:
+                log.error("Game %d cannot be rebuilt, and its reads stay stale: %s", self._game_id, damage)
+                self._catch_up_again = True
+                await asyncio.sleep(DAMAGED_RETRY_SECONDS)
+            except Problem:
+                self._catch_up_again = True
+                await asyncio.sleep(RETRY_SECONDS)
+        self._catching_up = None
+        self.resume()
+
+    async def _read_table(self) -> None:
+        try:
+            async with open_snapshot(self._context.database, self._game_id) as snapshot:
+                async for commit, head in commits_since(snapshot, self._game_id, self.head):
+                    self._apply(commit, head)
+        except DamagedData as damage:
+            log.warning("Rebuilding the view of game %d: %s", self._game_id, damage)
+            recovered = await recover(self._context, self._game_id, self._tasks, view=True, shards=False)
+            assert recovered.view is not None
+            self.start_over()
+            self.install(recovered.view, recovered.head)
+
+    def close(self) -> None:
+        self.in_step = False
+        if self._catching_up is not None:
+            self._catching_up.cancel()

@@ -1,0 +1,18 @@
+"""What an operator can choose about a node."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    role: Literal["auto", "reader"] = "auto"
+    retention_days: int = 7
+    idempotency_hours: float = 24
+    standings_top: int = 1000
+    cache_megabytes: int = 32
+    checkpoint_seconds: float = 600
+    max_clock_skew_seconds: float = 10
+    clock: Callable[[], int] = time.time_ns

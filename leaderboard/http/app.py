@@ -1,0 +1,152 @@
+"""Takes a request to its route: the key, the game, how fresh a read must be, and what went wrong."""
+
+import ipaddress
+import time
+from collections.abc import Coroutine
+from typing import Any
+from urllib.parse import urlsplit
+
+from leaderboard.engine.access import ADMIN, Access
+from leaderboard.engine.context import log
+from leaderboard.engine.games import Games
+from leaderboard.errors import Forbidden, MethodNotAllowed, Problem
+
+from . import routes as _routes  # noqa: F401  # importing them registers them
+from .messages import Request, Response, problem_response
+from .routing import Call, Freshness, Route, parse_query, routes_at
+
+Answer = Response | Coroutine[Any, Any, Response]
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def bearer_key(request: Request) -> bytes:
+    scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
+    return key.strip() if scheme.lower() == b"bearer" else b""
+
+
+class App:
+    """A request that need not wait is answered in the call, without a task."""
+
+    def __init__(self, games: Games, access: Access) -> None:
+        self._games = games
+        self._access = access
+        self._series: dict[tuple[Route | None, int], tuple[Any, Any]] = {}
+
+    def __call__(self, request: Request) -> Answer:
+        started = time.perf_counter()
+        route = None
+        try:
+            path, _, query = request.target.partition(b"?")
+            routes, names = routes_at(path)
+            route = routes.get(b"GET" if request.method == b"HEAD" else request.method)
+            answer = self._begin(request, route, names, query) if route else _wrong_method(routes)
+        except Exception as error:
+            answer = _failure(route, error)
+        if isinstance(answer, tuple):
+            return self._counted(route, started, answer)
+        return self._finish(route, started, answer)
+
+    async def _finish(self, route: Route | None, started: float, answer: Coroutine[Any, Any, Response]) -> Response:
+        try:
+            return self._counted(route, started, await answer)
+        except Exception as error:
+            return self._counted(route, started, _failure(route, error))
+
+    def _begin(self, request: Request, route: Route, names: list[str], query: bytes) -> Answer:
+        call = Call(request, route, names, None, self._games)
+        if self._access.open_to_all:
+            _refuse_other_sites(request)
+        caller = self._access.recognise(bearer_key(request)) if route.scope else ADMIN
+        game = self._games.loaded(names[0]) if route.kind != "server" else None
+        if caller is None or (game is None and route.kind != "server"):
+            return self._begin_slowly(call, query)
+        call.caller = caller
+        if caller is not ADMIN:
+            self._authorise(call)
+        if game is not None:
+            call.game = game
+        return self._run(call, query)
+
+    async def _begin_slowly(self, call: Call, query: bytes) -> Response:
+        call.caller = await self._access.identify(bearer_key(call.request))
+        self._authorise(call)
+        if call.route.kind != "server":
+            call.game = await self._games.named(call.names[0])
+        answer = self._run(call, query)
+        return answer if isinstance(answer, tuple) else await answer
+
+    def _authorise(self, call: Call) -> None:
+        call.caller.require(call.route.scope or "admin", call.names[0] if call.names else None)
+
+    def _run(self, call: Call, query: bytes) -> Answer:
+        call.query, freshness = parse_query(call.route, query)
+        if call.route.kind != "read":
+            answer: Answer = call.route.handler(call)
+            return answer
+        game = call.game
+        if freshness is None and game.replica.version >= game.acknowledged_version():
+            return _read(call, game.can_vouch())
+        return _read_when_fresh(call, freshness or Freshness())
+
+    def _counted(self, route: Route | None, started: float, response: Response) -> Response:
+        series = self._series.get((route, response[0]))
+        if series is None:
+            metrics = self._games.context.metrics
+            labels = (route.method.decode(), route.pattern) if route else ("other", "other")
+            series = (
+                metrics.requests.labels(*labels, response[0]).inc,
+                metrics.request_seconds.labels(*labels).observe,
+            )
+            self._series[route, response[0]] = series
+        series[0]()
+        series[1](time.perf_counter() - started)
+        return response
+
+
+async def _read_when_fresh(call: Call, freshness: Freshness) -> Response:
+    return _read(call, await call.game.prepare_read(freshness.min_version, freshness.consistency == "strong"))
+
+
+def _read(call: Call, current: bool) -> Response:
+    """Even a 404 is an answer of one version, which may be stale."""
+    marks = b"leaderboard-version: %d\r\n" % call.game.replica.version
+    if not current:
+        marks += b"leaderboard-stale: true\r\n"
+    try:
+        status, headers, body = call.route.handler(call)
+    except Problem as problem:
+        return problem_response(problem, marks)
+    return status, headers + marks, body
+
+
+def _wrong_method(routes: dict[bytes, Route]) -> Response:
+    allowed = b", ".join(routes)
+    problem = MethodNotAllowed("method_not_allowed", f"This path takes {allowed.decode()}.")
+    return problem_response(problem, b"allow: %b\r\n" % allowed)
+
+
+def _failure(route: Route | None, error: Exception) -> Response:
+    if not isinstance(error, Problem):
+        log.error("Internal error in %s", route and route.pattern, exc_info=error)
+        error = Problem("internal_error", "The server failed. Its log has the cause.")
+    return problem_response(error)
+
+
+def _refuse_other_sites(request: Request) -> None:
+    """With no keys, any web page could otherwise use its visitor's loopback, directly or by DNS rebinding."""
+    host = request.headers.get(b"host", b"localhost").decode("latin-1")
+    origin = request.headers.get(b"origin")
+    try:
+        own = is_loopback(urlsplit(f"//{host}").hostname) and (
+            origin is None or urlsplit(origin.decode("latin-1")).netloc == host
+        )
+    except ValueError:
+        own = False
+    if not own or request.headers.get(b"sec-fetch-site", b"none") not in (b"none", b"same-origin"):
+        raise Forbidden("cross_site", "With --no-auth, only this machine's own pages and programs may call.")

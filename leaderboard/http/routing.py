@@ -1,0 +1,120 @@
+"""Routes: what each needs, and how a request finds one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import parse_qsl, unquote_to_bytes
+
+import msgspec
+from msgspec import Meta
+
+from leaderboard import codec
+from leaderboard.engine.access import Caller
+from leaderboard.engine.game import Game
+from leaderboard.engine.games import Games
+from leaderboard.engine.idempotency import Attempt, attempt_of
+from leaderboard.errors import Invalid, Malformed, NotFound
+from leaderboard.model import Body, Scope
+
+from .messages import Request
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class NoQuery(Body, frozen=True):
+    pass
+
+
+class Freshness(Body, frozen=True):
+    """What every read of a game's view may ask for."""
+
+    min_version: Annotated[int, Meta(ge=0)] = 0
+    consistency: Literal["eventual", "strong"] = "eventual"
+
+
+@dataclass(eq=False)
+class Route:
+    method: bytes
+    pattern: str
+    scope: Scope | None  # None needs no key
+    handler: Callable[["Call"], Any]
+    # A read is a plain function of a game's view. An operation on the server needs no game loaded.
+    kind: Literal["read", "write", "server"]
+    query: type[Body] = NoQuery
+
+
+@dataclass(slots=True)
+class Call:
+    """A request that has found its route."""
+
+    request: Request
+    route: Route
+    names: list[str]  # the path's variables, the game first
+    query: Any
+    games: Games
+    caller: Caller = field(init=False)
+    game: Game = field(init=False)
+
+    def attempt(self) -> Attempt | None:
+        key = self.request.headers.get(b"idempotency-key")
+        if key is None:
+            return None
+        path = codec.encode([self.route.method.decode(), self.route.pattern, self.names])
+        return attempt_of(key.strip(), path + self.request.body)
+
+
+# By the path's fixed segments, with None for each variable, and then by method.
+ROUTES: dict[tuple[bytes | None, ...], dict[bytes, Route]] = {}
+
+
+def route(
+    line: str, scope: Scope | None, kind: Literal["read", "write", "server"], query: type[Body] = NoQuery
+) -> Callable[[Function], Function]:
+    def register(handler: Function) -> Function:
+        method, pattern = line.split()
+        shape, _ = _split(pattern.encode())
+        ROUTES.setdefault(shape, {})[method.encode()] = Route(method.encode(), pattern, scope, handler, kind, query)
+        return handler
+
+    return register
+
+
+def _split(path: bytes) -> tuple[tuple[bytes | None, ...], list[bytes]]:
+    """After `/v1`, fixed segments and variables take turns."""
+    segments: list[Any] = path.split(b"/")
+    variables = segments[3::2]
+    segments[3::2] = [None] * len(variables)
+    return tuple(segments), variables
+
+
+def routes_at(path: bytes) -> tuple[dict[bytes, Route], list[str]]:
+    shape, variables = _split(path)
+    routes = ROUTES.get(shape)
+    if routes is None or b"" in variables:
+        raise NotFound("route_not_found", "There is no such path. A `/` in an id must be sent as %2F.")
+    try:
+        if 37 in path:  # %
+            return routes, [unquote_to_bytes(variable).decode() for variable in variables]
+        return routes, [variable.decode() for variable in variables]
+    except UnicodeDecodeError:
+        raise Malformed("malformed_request", "The path must be UTF-8, percent-encoded.") from None
+
+
+@lru_cache(512)
+def parse_query(route: Route, query: bytes) -> tuple[Any, Freshness | None]:
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict", max_num_fields=100)
+    except ValueError:
+        raise Malformed("malformed_request", "The query must be UTF-8, percent-encoded, with few fields.") from None
+    fields: dict[str, str] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise Invalid("invalid_field", f"{name:.100}: Send it once.")
+        fields[name] = value
+    wanted = {name: fields.pop(name) for name in Freshness.__struct_fields__ if route.kind == "read" and name in fields}
+    try:
+        freshness = msgspec.convert(wanted, Freshness, strict=False) if wanted else None
+        return msgspec.convert(fields, route.query, strict=False), freshness
+    except msgspec.ValidationError as error:
+        raise codec.invalid_field(error) from None

@@ -1,0 +1,130 @@
+"""Connections to Postgres and the named statements. Driver errors are translated here, once."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import date, timedelta
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+
+import asyncpg
+
+from leaderboard.errors import Unavailable
+
+if TYPE_CHECKING:
+    Connection = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+CONNECT_SECONDS = 3.0
+QUERY_SECONDS = 30.0
+POOL_CONNECTIONS = 10
+LONG_CONNECTIONS = 4
+DAY_NANOSECONDS = 86_400 * 10**9
+
+DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+
+_named = re.split(r"^-- name: (\w+)\n", resources.files(__package__).joinpath("queries.sql").read_text(), flags=re.M)
+SQL: dict[str, str] = dict(zip(_named[1::2], _named[2::2], strict=True))
+
+
+class DatabaseError(Unavailable):
+    """Postgres is out of reach, or failed a statement. `reason` is for the log, not for callers."""
+
+    def __init__(self, cause: BaseException) -> None:
+        super().__init__("database_unavailable", "Postgres is not answering. Nothing was changed; try again.")
+        self.sqlstate: str | None = getattr(cause, "sqlstate", None)
+        self.reason = " ".join(str(cause).split()) or type(cause).__name__
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except DRIVER_ERRORS as error:
+        raise DatabaseError(error) from error
+
+
+def day_of(stamp: int) -> date:
+    return date(1970, 1, 1) + timedelta(stamp // DAY_NANOSECONDS)
+
+
+class Database:
+    """A pool whose connections are never cancelled mid-statement, only dropped.
+
+    Cancelling a commit that waits for a standby makes Postgres report success. So a statement that
+    runs out of time loses its connection, and its outcome is unknown.
+    """
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.settings = {"application_name": "leaderboard", "jit": "off", "statement_timeout": "0"}
+        self._idle: list[Connection] = []
+        self._turns = asyncio.Semaphore(POOL_CONNECTIONS)
+        self.long_turns = asyncio.Semaphore(LONG_CONNECTIONS)
+        self._closed = False
+
+    async def connect(self) -> Connection:
+        """A connection outside the pool, for work that holds it long. The caller terminates it."""
+        with translated():
+            return await asyncpg.connect(self.url, timeout=CONNECT_SECONDS, server_settings=self.settings)
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Connection]:
+        connection = await self.connect()
+        try:
+            with translated():
+                yield connection
+        finally:
+            connection.terminate()
+
+    async def fetch(self, name: str, *arguments: Any, seconds: float = QUERY_SECONDS) -> list[asyncpg.Record]:
+        async with self._turns:
+            while self._idle and self._idle[-1].is_closed():
+                self._idle.pop()
+            connection = self._idle.pop() if self._idle else await self.connect()
+            try:
+                return await fetch_on(connection, name, *arguments, seconds=seconds)
+            finally:
+                if self._closed:
+                    connection.terminate()
+                elif connection.is_closed():
+                    self.drop_idle()  # they most likely share its fate
+                else:
+                    self._idle.append(connection)
+
+    async def value(self, name: str, *arguments: Any, seconds: float = QUERY_SECONDS) -> Any:
+        rows = await self.fetch(name, *arguments, seconds=seconds)
+        return rows[0][0] if rows else None
+
+    def drop_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().terminate()
+
+    def close(self) -> None:
+        self._closed = True
+        self.drop_idle()
+
+
+async def fetch_on(
+    connection: Connection, name: str, *arguments: Any, seconds: float = QUERY_SECONDS
+) -> list[asyncpg.Record]:
+    with deadline(connection, seconds):
+        return await connection.fetch(SQL[name], *arguments)
+
+
+@contextmanager
+def deadline(connection: Connection, seconds: float) -> Iterator[None]:
+    """Fail what is awaited inside, if it takes too long, as a lost connection would."""
+    # Aborting the transport, unlike `terminate`, wakes the waiter and sends Postgres no cancellation.
+    timer = asyncio.get_running_loop().call_later(seconds, connection._transport.abort)  # type: ignore[attr-defined]
+    try:
+        yield
+    except DRIVER_ERRORS as error:
+        raise DatabaseError(error) from error
+    except asyncio.CancelledError:
+        connection.terminate()
+        raise
+    finally:
+        timer.cancel()

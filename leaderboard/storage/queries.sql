@@ -1,0 +1,197 @@
+-- Every statement that the server sends, by name. Advisory locks under the class 1818583396 are:
+-- 1 migrations, 2 making partitions, 3 dropping them.
+
+-- name: server_facts
+SELECT current_setting('server_version_num')::integer AS version,
+       current_setting('wal_level') AS wal_level,
+       current_setting('fsync')::boolean AS fsync,
+       current_setting('synchronous_commit') AS synchronous_commit,
+       current_setting('server_encoding') AS encoding,
+       pg_is_in_recovery() AS standby,
+       quote_ident(current_user) AS role,
+       quote_ident(current_database()) AS database
+
+-- name: lock_migrations
+SELECT pg_advisory_xact_lock(1818583396, 1)
+
+-- name: has_migrations
+SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'leaderboard' AND tablename = 'migrations')
+
+-- name: create_schema
+CREATE SCHEMA IF NOT EXISTS leaderboard;
+CREATE TABLE leaderboard.migrations (number integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())
+
+-- name: last_migration
+SELECT coalesce(max(number), 0) FROM leaderboard.migrations
+
+-- name: note_migration
+INSERT INTO leaderboard.migrations (number) VALUES ($1)
+
+-- name: lock_node
+SELECT pg_advisory_lock($1::bigint)
+
+-- name: renew_lease
+WITH renewed AS (
+    INSERT INTO leaderboard.nodes (id, expires_at) VALUES ($1, now() + make_interval(secs => $2))
+    ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at
+)
+SELECT id, owner, epoch, version, hash FROM leaderboard.games WHERE id = ANY($3::integer[])
+
+-- name: end_lease
+DELETE FROM leaderboard.nodes WHERE id = $1 OR expires_at < now() - interval '1 hour'
+
+-- name: database_time
+SELECT extract(epoch FROM clock_timestamp())::float8
+
+-- name: game_by_name
+SELECT id, name FROM leaderboard.games WHERE name = $1
+
+-- name: game_by_id
+SELECT id, name FROM leaderboard.games WHERE id = $1
+
+-- name: games_after
+SELECT name, version FROM leaderboard.games WHERE name > $1 ORDER BY name LIMIT $2
+
+-- name: create_game
+INSERT INTO leaderboard.games (name) SELECT $1 WHERE NOT EXISTS (SELECT FROM leaderboard.games WHERE name = $1)
+ON CONFLICT DO NOTHING RETURNING id
+
+-- name: delete_game
+WITH entries AS (DELETE FROM leaderboard.standing_entries WHERE game = $1)
+DELETE FROM leaderboard.games WHERE id = $1
+
+-- name: take_game
+-- Only a node's own session holds its lock, so getting a share of it means that the session is gone.
+UPDATE leaderboard.games SET owner = $2, epoch = epoch + 1
+WHERE id = $1 AND (
+    owner IS NULL OR owner = $2
+    OR NOT EXISTS (SELECT FROM leaderboard.nodes WHERE nodes.id = games.owner AND expires_at > now())
+    OR pg_try_advisory_xact_lock_shared(owner)
+)
+RETURNING epoch
+
+-- name: game_head
+SELECT version, hash FROM leaderboard.games WHERE id = $1
+
+-- name: confirmed_version
+-- The lock makes this a write, which a deposed primary cannot confirm with its standby.
+SELECT version FROM leaderboard.games WHERE id = $1 FOR KEY SHARE
+
+-- name: commit
+WITH fence AS (
+    UPDATE leaderboard.games SET version = $6, hash = $7
+    WHERE id = $1 AND owner = $2 AND epoch = $3 AND version = $4 AND hash = $5
+    RETURNING id
+), logged AS (
+    INSERT INTO leaderboard.log (version, game, day, part, shard, content)
+    SELECT $6, fence.id, $8, number - 1, shard, content
+    FROM fence, unnest($9::smallint[], $10::bytea[]) WITH ORDINALITY AS buffers (shard, content, number)
+), keyed AS (
+    INSERT INTO leaderboard.idempotency_keys (game, day, digest, receipt)
+    SELECT fence.id, $8, digest, receipt FROM fence, unnest($11::bytea[], $12::bytea[]) AS keys (digest, receipt)
+)
+SELECT EXISTS (SELECT FROM fence)
+
+-- name: find_receipts
+SELECT digest, receipt FROM leaderboard.idempotency_keys
+WHERE digest = ANY($2::bytea[]) AND game = $1 AND day >= $3
+ORDER BY day
+
+-- name: prefer_indexes
+SET LOCAL enable_sort = off
+
+-- name: log_after
+SELECT version, part, content FROM leaderboard.log
+WHERE game = $1 AND version > $2 AND day >= $3
+ORDER BY version
+
+-- name: published_checkpoints
+SELECT id, parts, extract(epoch FROM now() - created_at)::float8 AS age_seconds
+FROM leaderboard.checkpoints WHERE game = $1 AND parts IS NOT NULL ORDER BY id DESC
+
+-- name: checkpoint_rows
+SELECT shard, content FROM leaderboard.checkpoint_rows WHERE checkpoint = $1 AND part >= $2 AND part < $3 ORDER BY part
+
+-- name: begin_checkpoint
+INSERT INTO leaderboard.checkpoints (game, version) VALUES ($1, $2) RETURNING id
+
+-- name: add_checkpoint_row
+-- Publishing waits for the disk, and so for these rows too.
+INSERT INTO leaderboard.checkpoint_rows (checkpoint, part, shard, content)
+SELECT $1, $2, $3, $4 FROM set_config('synchronous_commit', 'off', true)
+
+-- name: publish_checkpoint
+WITH fence AS (
+    UPDATE leaderboard.games SET epoch = epoch WHERE id = $1 AND owner = $2 AND epoch = $3 RETURNING id
+)
+UPDATE leaderboard.checkpoints SET parts = $5 FROM fence
+WHERE checkpoints.id = $4 AND (SELECT count(*) FROM leaderboard.checkpoint_rows WHERE checkpoint = $4) = $5
+RETURNING true
+
+-- name: drop_checkpoints
+DELETE FROM leaderboard.checkpoints WHERE game = $1 AND id < $2 AND id <> $3
+
+-- name: make_partitions
+SELECT leaderboard.make_partitions($1)
+
+-- name: lock_dropping
+SELECT pg_try_advisory_lock(1818583396, 3)
+
+-- name: partitions_until
+-- Also finds one whose detaching or dropping was cut short.
+SELECT to_date(right(relname, 8), 'YYYYMMDD') AS day,
+       CASE WHEN inhrelid IS NOT NULL THEN format(
+           'ALTER TABLE leaderboard.%I DETACH PARTITION leaderboard.%I %s',
+           $1::text, relname, CASE WHEN inhdetachpending THEN 'FINALIZE' ELSE 'CONCURRENTLY' END
+       ) END AS detach,
+       format('DROP TABLE leaderboard.%I', relname) AS drop
+FROM pg_class LEFT JOIN pg_inherits ON inhrelid = pg_class.oid
+WHERE relnamespace = 'leaderboard'::regnamespace AND relname ~ ('^' || $1 || '_[0-9]{8}$')
+  AND right(relname, 8) <= to_char($2::date, 'YYYYMMDD')
+ORDER BY relname
+
+-- name: games_needing_day
+-- Until a game has two checkpoints, its fallback is the whole log.
+SELECT id FROM leaderboard.games WHERE EXISTS (
+    SELECT FROM leaderboard.log WHERE day = $1 AND game = games.id AND version > coalesce((
+        SELECT version FROM leaderboard.checkpoints WHERE game = games.id AND parts IS NOT NULL
+        ORDER BY id DESC OFFSET 1 LIMIT 1
+    ), 0)
+)
+
+-- name: standing_boards
+SELECT board FROM leaderboard.standing_boards WHERE game = $1
+
+-- name: write_standings
+-- A board with no name was dropped. Rows from a board's `kept` on are removed.
+WITH owned AS (
+    SELECT id FROM leaderboard.games WHERE id = $1 AND owner = $2 AND epoch = $3
+), boards AS (
+    SELECT given.* FROM owned, unnest($5::integer[], $6::text[], $7::integer[]) AS given (board, name, kept)
+), dropped AS (
+    DELETE FROM leaderboard.standing_boards old USING boards
+    WHERE old.game = $1 AND old.board = boards.board AND boards.name IS NULL
+), named AS (
+    INSERT INTO leaderboard.standing_boards (game, board, name, version)
+    SELECT $1, board, name, $4 FROM boards WHERE name IS NOT NULL
+    ON CONFLICT (game, board) DO UPDATE SET name = excluded.name, version = excluded.version
+), trimmed AS (
+    DELETE FROM leaderboard.standing_entries WHERE ctid = ANY(ARRAY(
+        SELECT beyond.ctid FROM boards, LATERAL (
+            SELECT ctid FROM leaderboard.standing_entries
+            WHERE game = $1 AND board = boards.board AND position > boards.kept OFFSET 0
+        ) beyond
+    ))
+)
+INSERT INTO leaderboard.standing_entries AS old
+SELECT $1, board, position, rank, player, score::numeric, subscores::bigint[], achieved_at, metadata::json
+FROM owned, unnest(
+    $8::integer[], $9::integer[], $10::integer[], $11::text[], $12::text[], $13::text[], $14::timestamptz[], $15::text[]
+) AS given (board, position, rank, player, score, subscores, achieved_at, metadata)
+ON CONFLICT (game, board, position) DO UPDATE
+SET (rank, player, score, subscores, achieved_at, metadata) = (
+    excluded.rank, excluded.player, excluded.score, excluded.subscores, excluded.achieved_at, excluded.metadata
+)
+WHERE (old.rank, old.player, old.score, old.subscores, old.achieved_at, old.metadata::text) IS DISTINCT FROM (
+    excluded.rank, excluded.player, excluded.score, excluded.subscores, excluded.achieved_at, excluded.metadata::text
+)

@@ -1,0 +1,47 @@
+"""Makes partitions ahead, and drops those past retention."""
+
+import asyncio
+import math
+from datetime import timedelta
+
+from leaderboard.engine.context import log
+from leaderboard.engine.games import Games
+from leaderboard.errors import Problem
+from leaderboard.storage.database import day_of
+from leaderboard.storage.partitions import drop_partitions, make_partitions
+
+EVERY_SECONDS = 600.0
+
+
+async def run_janitor(games: Games) -> None:
+    while True:
+        try:
+            await tidy(games)
+        except Problem as problem:
+            log.warning("Cannot tidy the log's partitions: %s", getattr(problem, "reason", problem.detail))
+        await asyncio.sleep(EVERY_SECONDS)
+
+
+async def tidy(games: Games) -> None:
+    database, settings = games.context.database, games.context.settings
+    today = day_of(settings.clock())
+    await make_partitions(database, today)
+    last_log_day = today - timedelta(settings.retention_days)
+    last_key_day = today - timedelta(math.ceil(settings.idempotency_hours / 24) + 1)
+    tried: set[int] = set()
+    while needing := await drop_partitions(database, last_log_day, last_key_day) - tried:
+        tried |= needing
+        for game_id in needing:
+            await _cover(games, game_id)
+
+
+async def _cover(games: Games, game_id: int) -> None:
+    """Write both of a game's checkpoints anew, unless another node owns it and so will."""
+    try:
+        if game := await games.with_id(game_id):
+            await game.open()
+            if owner := game.owner:
+                await owner.checkpoints.write()
+                await owner.checkpoints.write()
+    except Problem as problem:
+        log.warning("Game %d holds old partitions back: %s", game_id, problem.detail)

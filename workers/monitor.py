@@ -1,0 +1,73 @@
+"""The metrics that come from watching the process and the games, not from counting requests."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from leaderboard.core import COMPILED
+from leaderboard.core.entry import SHARD_COUNT
+from leaderboard.core.index import sampled_steps
+from leaderboard.engine.games import Games
+
+TICK_SECONDS = 0.05
+
+
+class GameGauges(Collector):
+    def __init__(self, games: Games) -> None:
+        self._games = games
+
+    def collect(self) -> Iterator[Metric]:
+        games = [game for game in self._games.by_id.values() if game.replica.generation]
+        owners = [owner for game in games if (owner := game.owner)]
+        entries = GaugeMetricFamily("leaderboard_shard_entries", "Entries held, over all games.", labels=["shard"])
+        sizes = GaugeMetricFamily("leaderboard_shard_bytes", "Memory held, over all games.", labels=["shard"])
+        for shard in range(SHARD_COUNT):
+            indexes = [owner.shards.shard(shard).index for owner in owners]
+            entries.add_metric([str(shard)], sum(map(len, indexes)))
+            sizes.add_metric([str(shard)], sum(index.size_in_bytes() for index in indexes))
+        yield entries
+        yield sizes
+        ages = [owner.checkpoints.age_seconds() for owner in owners if owner.checkpoints.uncovered_bytes()]
+        for name, text, value in (
+            (
+                "checkpoint_age_seconds",
+                "The oldest last checkpoint of a game written since.",
+                max(ages, default=0),
+            ),
+            ("games_loaded", "Games in this node's view.", len(games)),
+            ("games_owned", "Games whose writes this node takes.", len(owners)),
+            (
+                "games_stale",
+                "Games whose reads are marked stale.",
+                sum(not game.can_vouch() for game in games),
+            ),
+            ("compiled", "Whether the core runs compiled.", COMPILED),
+        ):
+            yield GaugeMetricFamily(f"leaderboard_{name}", text, value)
+
+
+async def run_monitor(games: Games) -> None:
+    metrics = games.context.metrics
+    metrics.registry.register(GameGauges(games))
+    # A collection can begin while a metric's lock is held, so its callback only takes notes.
+    collections: list[float] = []
+
+    def note_collection(phase: str, info: dict[str, int]) -> None:
+        collections.append(time.perf_counter())
+
+    gc.callbacks.append(note_collection)
+    try:
+        while True:
+            due = time.perf_counter() + TICK_SECONDS
+            await asyncio.sleep(TICK_SECONDS)
+            metrics.loop_stall_seconds.observe(max(time.perf_counter() - due, 0))
+            while len(collections) >= 2:
+                metrics.gc_pause_seconds.observe(collections.pop() - collections.pop())
+            while sampled_steps:
+                metrics.lookup_steps.observe(sampled_steps.pop())
+    finally:
+        gc.callbacks.remove(note_collection)

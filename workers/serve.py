@@ -1,0 +1,134 @@
+"""`leaderboard serve`: Postgres if it is embedded, a node, and its port, until a signal stops them."""
+
+import asyncio
+import gc
+import os
+import resource
+import secrets
+import shlex
+import signal
+import socket
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from leaderboard.core import COMPILED
+from leaderboard.engine.access import Access
+from leaderboard.engine.context import log
+from leaderboard.engine.games import DEFAULT_GAME
+from leaderboard.engine.settings import Settings
+from leaderboard.errors import Problem, StartupError
+from leaderboard.http.app import App, is_loopback
+from leaderboard.http.server import Connection, HttpServer
+from leaderboard.storage.embedded import EmbeddedPostgres
+
+from .node import running_node
+
+ADMIN_KEY_VARIABLE = "LEADERBOARD_ADMIN_KEY"
+BACKLOG_CONNECTIONS = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions:
+    data_dir: Path
+    database_url: str | None
+    replication_url: str | None
+    host: str
+    port: int
+    no_auth: bool
+
+
+async def serve(options: ServeOptions, settings: Settings) -> None:
+    """Stops in order on SIGINT or SIGTERM, also while starting."""
+    running = asyncio.ensure_future(_serve(options, settings))
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    running.add_done_callback(lambda _: stop.set())
+    await stop.wait()
+    running.cancel()
+    with suppress(asyncio.CancelledError):
+        await running
+
+
+async def _serve(options: ServeOptions, settings: Settings) -> None:
+    if options.no_auth and not is_loopback(options.host):
+        raise StartupError(f"--no-auth would let anyone at {options.host} change anything. Use it on loopback only.")
+    if not COMPILED:
+        log.warning(
+            "Running uncompiled, which is many times slower. To mend it, install a C compiler and Python's headers "
+            "(on Debian: apt install gcc python3-dev), then install leaderboard-engine again."
+        )
+    _allow_many_connections()
+    async with AsyncExitStack() as stack:
+        url = options.database_url
+        if url is None:
+            for name in [name for name in os.environ if name.startswith("PG")]:
+                del os.environ[name]  # they are meant for some other Postgres
+            url = (await stack.enter_async_context(EmbeddedPostgres(options.data_dir))).url
+        listener = stack.enter_context(_bind(options.host, options.port))
+        admin_key = None if options.no_auth else _admin_key(options.data_dir)
+        games = await stack.enter_async_context(running_node(url, settings, options.replication_url))
+        with suppress(Problem):  # it is logged, and the other games can still be served
+            await games.named(DEFAULT_GAME)
+        gc.freeze()  # what starting made lives for good, so no collection need walk it
+
+        http = HttpServer(App(games, Access(games, admin_key)))
+        server = await asyncio.get_running_loop().create_server(
+            lambda: Connection(http), sock=listener, backlog=BACKLOG_CONNECTIONS
+        )
+        _greet(options, listener.getsockname()[1])
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        log.info("Stopping")
+        server.close()
+        await http.drain()
+
+
+def _allow_many_connections() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS reports more than it grants
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0] if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=BACKLOG_CONNECTIONS)
+    except OSError as error:
+        raise StartupError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another port or host.") from None
+
+
+def _admin_key(data_dir: Path) -> str:
+    if key := os.environ.get(ADMIN_KEY_VARIABLE, "").strip():
+        return key
+    path = data_dir / "admin.key"
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, "a+", encoding="utf-8-sig", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.seek(0)
+            if not (key := file.read().strip()):
+                key = "lb_admin_" + secrets.token_hex(24)
+                os.write(file.fileno(), f"{key}\n".encode())
+                os.fsync(file.fileno())
+    except (OSError, UnicodeDecodeError) as error:
+        raise StartupError(f"Cannot keep the admin key in {path}: {error}. Set {ADMIN_KEY_VARIABLE}.") from None
+    return key
+
+
+def _greet(options: ServeOptions, port: int) -> None:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    # The line names where the key is, so that the key itself stays out of logs.
+    if options.no_auth:
+        curl = "curl"
+    elif os.environ.get(ADMIN_KEY_VARIABLE, "").strip():
+        curl = f'curl -H "Authorization: Bearer ${ADMIN_KEY_VARIABLE}"'
+    else:
+        curl = f'curl -H "Authorization: Bearer $(cat {shlex.quote(str(options.data_dir.resolve() / "admin.key"))})"'
+    board = f"{url}/v1/games/default/boards/arena"
+    print(
+        f"leaderboard-engine is serving on {url}\nMake a board and submit a score:\n\n"
+        f"""{curl} -s -o /dev/null -X PUT {board} && {curl} -d '{{"player": "ada", "score": 120}}' {board}/scores\n""",
+        flush=True,
+    )
