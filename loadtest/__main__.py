@@ -1,0 +1,126 @@
+"""`python -m loadtest`."""
+
+import gc
+import resource
+import signal
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import httpx
+import msgspec
+import rich.box
+import rich.table
+from rich.console import Console
+
+from .bench import Bench, Options
+from .ours import Address
+from .peers import installed_peers, missing_peers
+from .scenarios import CHOICES
+from .tables import Table, remarks, targets_table, turns_table
+
+TABLE_COLUMNS = 150
+
+
+def _parse_url(context: click.Context, option: click.Parameter, text: str | None) -> httpx.URL | None:
+    if text is None:
+        return None
+    with suppress(httpx.InvalidURL):
+        if (url := httpx.URL(text)).scheme == "http" and url.host and not url.query:
+            return url
+    raise click.BadParameter("Give it as http://HOST:PORT. The generator does not speak TLS.")
+
+
+@click.command(context_settings={"max_content_width": 110, "show_default": True})
+@click.option(
+    "--scenario",
+    "names",
+    type=click.Choice(list(CHOICES)),
+    metavar="NAME",
+    multiple=True,
+    default=["default"],
+    help=f"A group or a scenario; may be repeated. One of: {', '.join(CHOICES)}.",
+)
+@click.option("--players", type=click.IntRange(1_000, 50_000_000), default=1_200_000, help="Players on the board.")
+@click.option(
+    "--rate",
+    type=click.IntRange(1, 5_000_000),
+    help="Operations a second, sent open-loop. Without it, servers go flat out and the spike peaks at 220,000.",
+)
+@click.option("--duration", type=click.FloatRange(0.1, 600), help="Seconds of a turn: 2, or 8 for the spike.")
+@click.option("--repeats", type=click.IntRange(1, 99), default=3, help="Turns for each server. The median counts.")
+@click.option("--connections", type=click.IntRange(0, 1_000_000), default=15_000, help="Held idle in the spike.")
+@click.option("--url", callback=_parse_url, help="Test this server, in a game that is removed afterwards.")
+@click.option("--resp-port", type=click.IntRange(1, 65535), help="The Redis port of the server at --url.")
+@click.option("--key", envvar="LEADERBOARD_KEY", show_envvar=True, help="The admin key of the server at --url.")
+@click.option("--no-peers", is_flag=True, help="Measure this server alone.")
+@click.option(
+    "--output",
+    type=click.Path(file_okay=False, writable=True, resolve_path=True, path_type=Path),
+    default="loadtest-report",
+    help="Gets the report, and the servers' data while they run.",
+)
+def main(
+    names: tuple[str, ...],
+    url: httpx.URL | None,
+    resp_port: int | None,
+    key: str | None,
+    no_peers: bool,
+    output: Path,
+    **sizes: Any,
+) -> None:
+    """Measure the server beside Redis, Valkey and Webdis, print the results and write a report.
+
+    The exit status is 1 if a scenario failed. A missed target is a result, not a failure.
+    """
+    if resp_port and not url:
+        raise click.UsageError("--resp-port goes with --url.")
+    output.mkdir(parents=True, exist_ok=True)
+    _prepare_process()
+    started = time.monotonic()
+
+    def say(text: str) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - started), 60)
+        click.echo(f"{minutes:2}:{seconds:02} {text}", err=True)
+
+    installed = [] if no_peers else installed_peers()
+    missing = [] if no_peers else missing_peers(installed)
+    for line in missing:
+        say(line)
+    address = Address(url, resp_port, key) if url else None
+    with closing(Bench(Options(**sizes), address, installed, output, say)) as bench:
+        for scenario in (scenario for name in names for scenario in CHOICES[name]):
+            for cells in targets_table([bench.outcome(scenario)]).rows:
+                say("  ".join(filter(None, cells)))
+            gc.collect()
+
+    outcomes = list(bench.outcomes.values())
+    for table in (turns_table(outcomes), targets_table(outcomes)):
+        _print(table)
+    for line in remarks(outcomes) + missing:
+        click.echo(line)
+    (output / "results.json").write_bytes(msgspec.json.encode(outcomes))
+    raise SystemExit(any(outcome.failed for outcome in outcomes))
+
+
+def _prepare_process() -> None:
+    gc.disable()  # a collection over millions of prepared requests would count as the server's latency
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _print(table: Table) -> None:
+    if table.rows:
+        shown = rich.table.Table(*table.heads, title=table.title, title_justify="left", box=rich.box.SIMPLE_HEAD)
+        for cells in table.rows:
+            shown.add_row(*cells)
+        Console(width=TABLE_COLUMNS, markup=False).print(shown)
+
+
+if __name__ == "__main__":
+    main()

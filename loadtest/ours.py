@@ -1,0 +1,159 @@
+"""This server: one that the load test starts with default settings, or one that the user names."""
+
+import asyncio
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+import msgspec
+
+from leaderboard import limits
+from leaderboard.storage.embedded import EmbeddedPostgres
+
+from . import dialects
+from .dialects import Dialect
+from .errors import Failed, Skipped
+from .generator import Endpoint, Protocol
+from .processes import LOOPBACK, START_SECONDS, Program, free_port
+from .sides import Side
+from .stats import Scrape
+from .workloads import Population
+
+NAME = "leaderboard"
+BOARD = "/boards/arena"
+
+
+@dataclass(frozen=True)
+class Address:
+    url: httpx.URL
+    resp_port: int | None
+    admin_key: str | None
+
+
+class _Entry(msgspec.Struct, gc=False):
+    player: str
+    score: float
+
+
+class _Page(msgspec.Struct):
+    entries: list[_Entry]
+    next_cursor: str | None
+
+
+class Ours(Side):
+    """Works in a game of its own, with a key that may only read and write, as a game server's would."""
+
+    name = NAME
+
+    def __init__(self, address: Address, stack: ExitStack, game: str | None = None) -> None:
+        self.game = game or f"loadtest-{secrets.token_hex(4)}"
+        self._address = address
+        self._key = ""
+        headers = {"Authorization": f"Bearer {address.admin_key}"} if address.admin_key else {}
+        self._control = stack.enter_context(
+            httpx.Client(base_url=address.url, headers=headers, timeout=START_SECONDS, trust_env=False)
+        )
+        self._has_game = False
+
+    def call(self, method: str, path: str = "", **details: Any) -> httpx.Response:
+        """The path is within the game."""
+        return self._request(method, f"/v1/games/{self.game}{path}", **details)
+
+    def endpoint(self, protocol: Protocol) -> Endpoint:
+        url = self._address.url
+        if protocol == "http":
+            return Endpoint(protocol, url.host, url.port or 80)
+        if self._address.resp_port is None:
+            raise Skipped("It needs the server's Redis port: add --resp-port.")
+        return Endpoint(protocol, url.host, self._address.resp_port, self._key)
+
+    def dialect(self, protocol: Protocol) -> Dialect:
+        if protocol == "resp":
+            return dialects.resp
+        url = self._address.url
+        headers = b"Host: %b\r\nAuthorization: Bearer %b\r\n" % (url.netloc, self._key.encode())
+        return dialects.Api(b"%b/v1/games/%b" % (url.raw_path.rstrip(b"/"), self.game.encode()), headers)
+
+    def pids(self) -> dict[str, int]:
+        return {}
+
+    def clear(self, protocol: Protocol) -> None:
+        self.remove_game()
+        self.call("PUT")
+        self._has_game = True
+        self._key = self.call("POST", "/keys", json={"scopes": ["read", "write"]}).json()["key"]
+        if protocol == "http":
+            self.call("PUT", BOARD, json={"operator": "sum"})
+
+    def remove_game(self) -> None:
+        if self._has_game:
+            self.call("DELETE")
+            self._has_game = False
+
+    def checkpoint(self) -> None:
+        self.call("POST", "/checkpoints")
+
+    def catch_up(self) -> None:
+        self.call("GET", params={"consistency": "strong"})
+
+    def scrape(self) -> Scrape:
+        return Scrape.parse(self._request("GET", "/metrics").text)
+
+    def read_back(self, population: Population, protocol: Protocol) -> Iterator[tuple[bytes, float]]:
+        if protocol == "resp":
+            yield from super().read_back(population, protocol)
+            return
+        query: dict[str, int | str] = {"limit": limits.PAGE_ENTRIES}
+        while True:
+            page = msgspec.json.decode(self.call("GET", f"{BOARD}/entries", params=query).content, type=_Page)
+            yield from [(entry.player.encode(), entry.score) for entry in page.entries]
+            if page.next_cursor is None:
+                return
+            query["cursor"] = page.next_cursor
+
+    def _request(self, method: str, path: str, **details: Any) -> httpx.Response:
+        try:
+            response = self._control.request(method, path, **details)
+        except httpx.TransportError as error:
+            raise Failed(f"{method} {path} got no answer from {self._address.url}: {error}") from None
+        if not response.is_success:
+            raise Failed(f"{method} {path} got {response.status_code}: {response.text[:300]}")
+        return response
+
+
+class Node(Ours):
+    """`leaderboard serve`. Postgres is the embedded one, but run from here, so that it outlives a killed node."""
+
+    program: Program
+
+    def __init__(self, directory: Path, stack: ExitStack, reader_of: "Node | None" = None) -> None:
+        self.postgres: EmbeddedPostgres = reader_of.postgres if reader_of else _start_postgres(directory, stack)
+        port, resp_port, key = free_port(), free_port(), secrets.token_hex(16)
+        arguments = [sys.executable, "-c", "from leaderboard.workers.cli import main; main()", "serve"]
+        arguments += ["--port", str(port), "--resp-port", str(resp_port), "--role", "reader" if reader_of else "auto"]
+        variables = {"LEADERBOARD_ADMIN_KEY": key, "LEADERBOARD_DATABASE_URL": self.postgres.url}
+        self.program = Program(arguments, directory / f"{NAME}.log", port, variables)
+        stack.callback(self.program.stop)
+        self.program.start()
+        address = Address(httpx.URL(f"http://{LOOPBACK}:{port}"), resp_port, key)
+        super().__init__(address, stack, reader_of.game if reader_of else None)
+        self.wait_until_ready()
+
+    def wait_until_ready(self) -> None:
+        """The port opens before the node serves it."""
+        self._request("GET", "/readyz")
+
+    def pids(self) -> dict[str, int]:
+        return {"server": self.program.pid, "Postgres": self.postgres.pid}
+
+
+def _start_postgres(directory: Path, stack: ExitStack) -> EmbeddedPostgres:
+    postgres = EmbeddedPostgres(directory)
+    stack.callback(lambda: asyncio.run(postgres.stop()))
+    asyncio.run(postgres.start())
+    return postgres

@@ -1,0 +1,129 @@
+"""Operations a second: the servers take turns under the same load, and each one's median turn counts."""
+
+import functools
+import itertools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from . import dialects
+from .bench import Bench
+from .dialects import Dialect, Volley
+from .errors import Skipped
+from .generator import Protocol, closed_loop, connected, paced
+from .ours import NAME
+from .processes import cpu_seconds
+from .results import Outcome, Row, Run, Target, against_best, median_run
+from .sides import BATCH_SCORES, Side
+from .stats import percentiles_ms
+from .workloads import Mix, Variant
+
+TURN_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Shape:
+    protocol: Protocol
+    clients: int
+    depth: int = 1  # operations in a pipeline or a batch
+    idempotency_keys: bool = False
+
+
+PIPELINED = Shape("resp", 16, 256)
+BATCHES = Shape("http", 4, BATCH_SCORES)  # about as many writes under way as in the pipelines
+RESP_SINGLES = Shape("resp", 64)
+HTTP_SINGLES = Shape("http", 64)
+
+
+@dataclass(frozen=True)
+class Throughput:
+    name: str
+    label: str
+    mix: Mix
+    shape: Shape
+    at_least: float  # times the faster peer, or the baseline
+    peer_shape: Shape | None = None  # if it is not ours
+    baseline: "Throughput | None" = None  # compare with this server in that scenario, not with the peers
+    variant: Variant = Variant()  # noqa: RUF009  # it is frozen
+    view_lag: Target | None = None
+
+    def varied(self, name: str, label: str, at_least: float, variant: Variant) -> "Throughput":
+        """The same load on other players, compared with this scenario."""
+        return replace(self, name=name, label=label, at_least=at_least, variant=variant, baseline=self, view_lag=None)
+
+    def run(self, bench: Bench) -> Outcome:
+        others = {self.baseline.name: bench.baseline(self.baseline).rows[0].ours} if self.baseline else {}
+        outcome = Outcome(self.name)
+        shapes: dict[Side, Shape] = {bench.ours(): self.shape}
+        bench.ours().endpoint(self.shape.protocol)
+        peer_shape = self.peer_shape or self.shape
+        for peer in [] if self.baseline else bench.peers():
+            try:
+                peer.endpoint(peer_shape.protocol)
+                shapes[peer] = peer_shape
+            except Skipped as reason:
+                outcome.notes = [str(reason)]
+        outcome.runs = self._take_turns(bench, shapes)
+
+        medians = {name: median_run(runs) for name, runs in outcome.runs.items()}
+        ours = medians.pop(NAME)
+        others |= {name: run.per_second for name, run in medians.items()}
+        target = None if bench.options.rate else Target("at least", self.at_least)
+        outcome.rows.append(against_best(self.label, "/s", ours.per_second, target, others))
+        if self.view_lag and ours.view_lag_p99_ms is not None:
+            outcome.rows.append(Row("View lag p99 at that load", "ms", ours.view_lag_p99_ms, self.view_lag))
+        return outcome
+
+    def _take_turns(self, bench: Bench, shapes: dict[Side, Shape]) -> dict[str, list[Run]]:
+        population = self.variant.of(bench.options.players)
+        sides = list(shapes)
+
+        @functools.cache
+        def pool(dialect: Dialect, depth: int) -> list[Volley]:
+            return list(dialects.volleys(dialect, population.playing(self.mix), depth))
+
+        sources: dict[Side, Iterator[Volley]] = {}
+        for side, shape in shapes.items():
+            bench.say(f"{self.name}: preparing {side.name}")
+            side.hold(population, shape.protocol)
+            source = itertools.cycle(pool(side.dialect(shape.protocol), shape.depth))
+            sources[side] = dialects.with_idempotency_keys(source) if shape.idempotency_keys else source
+        bench.settle(sides)
+        runs: dict[str, list[Run]] = {side.name: [] for side in sides}
+        for repeat in range(bench.options.repeats):
+            for side in sides:
+                bench.say(f"{self.name}: {side.name}, turn {repeat + 1} of {bench.options.repeats}")
+                runs[side.name].append(_turn(bench, side, shapes[side], sources[side]))
+        if "add" in dict(self.mix):
+            for side in sides:
+                bench.say(f"{self.name}: adding up the scores in {side.name}")
+                side.check_totals()
+        return runs
+
+
+def _cpu_seconds(side: Side) -> dict[str, float]:
+    return {part: cpu_seconds(pid) for part, pid in side.pids().items()}
+
+
+def _turn(bench: Bench, side: Side, shape: Shape, source: Iterator[Volley]) -> Run:
+    """The clock runs until the view has caught up, and CPU time counts until background work has ended."""
+    seconds, rate = bench.options.duration or TURN_SECONDS, bench.options.rate
+    with connected(side.endpoint(shape.protocol), shape.clients) as clients:
+        metrics_before, cpu_before, generator_before = side.scrape(), _cpu_seconds(side), time.thread_time()
+        tally = paced(clients, source, seconds, rate / shape.depth) if rate else closed_loop(clients, source, seconds)
+        generator_seconds = time.thread_time() - generator_before
+        side.catch_up()
+        elapsed = time.perf_counter() - tally.started
+    side.points += tally.points
+    bench.settle([side])
+    used = {part: seconds - cpu_before[part] for part, seconds in _cpu_seconds(side).items()}
+    used["generator"] = generator_seconds
+    metrics = side.scrape()
+    return Run(
+        per_second=tally.operations / elapsed,
+        latency_ms=percentiles_ms(tally.latencies),
+        cpu_microseconds={part: 1e6 * seconds / tally.operations for part, seconds in used.items()},
+        view_lag_p99_ms=(metrics - metrics_before).bound_ms("view_lag", 99)
+        if metrics and metrics_before and tally.points
+        else None,
+    )
