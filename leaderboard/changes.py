@@ -17,6 +17,8 @@ class BoardState(_Change, frozen=True, tag=1):
     id: int
     name: bytes
     rules: bytes  # JSON
+    kind: int = 0
+    expires_at: int = 0  # Unix milliseconds
     size: int = 0  # roughly how many entries a checkpoint holds, to allocate once
 
 

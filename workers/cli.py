@@ -41,6 +41,7 @@ def main() -> None:
 @option("--replication-url", "Reach Postgres here for the log's stream, past a connection pooler.")
 @option("--host", "The address to listen on.", default="127.0.0.1")
 @option("--port", "The HTTP port. 0 takes a free one.", type=click.IntRange(0, 65535), default=8080)
+@option("--resp-port", "Also speak the Redis protocol, on this port.", type=click.IntRange(0, 65535))
 @option("--no-auth", "Ask for no keys. Loopback only.", is_flag=True)
 @setting("--role", "A reader never owns a game.", click.Choice(["auto", "reader"]))
 @setting("--retention-days", "Days of log to keep, today included.", click.IntRange(1, 3650))

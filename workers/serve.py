@@ -8,6 +8,7 @@ import secrets
 import shlex
 import signal
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,8 @@ from leaderboard.engine.settings import Settings
 from leaderboard.errors import Problem, StartupError
 from leaderboard.http.app import App, is_loopback
 from leaderboard.http.server import Connection, HttpServer
+from leaderboard.resp.connection import Connection as RespConnection, RespServer
+from leaderboard.resp.introspection import RespMetrics
 from leaderboard.storage.embedded import EmbeddedPostgres
 
 from .node import running_node
@@ -35,6 +38,7 @@ class ServeOptions:
     replication_url: str | None
     host: str
     port: int
+    resp_port: int | None
     no_auth: bool
 
 
@@ -67,22 +71,38 @@ async def _serve(options: ServeOptions, settings: Settings) -> None:
                 del os.environ[name]  # they are meant for some other Postgres
             url = (await stack.enter_async_context(EmbeddedPostgres(options.data_dir))).url
         listener = stack.enter_context(_bind(options.host, options.port))
+        resp_listener = (
+            None if options.resp_port is None else stack.enter_context(_bind(options.host, options.resp_port))
+        )
         admin_key = None if options.no_auth else _admin_key(options.data_dir)
         games = await stack.enter_async_context(running_node(url, settings, options.replication_url))
         with suppress(Problem):  # it is logged, and the other games can still be served
             await games.named(DEFAULT_GAME)
         gc.freeze()  # what starting made lives for good, so no collection need walk it
 
-        http = HttpServer(App(games, Access(games, admin_key)))
-        server = await asyncio.get_running_loop().create_server(
-            lambda: Connection(http), sock=listener, backlog=BACKLOG_CONNECTIONS
-        )
+        access = Access(games, admin_key)
+        http = HttpServer(App(games, access))
+        await _listen(stack, listener, lambda: Connection(http), http.drain)
+        if resp_listener is not None:
+            resp = RespServer(games, access)
+            games.context.metrics.registry.register(RespMetrics(resp))
+            await _listen(stack, resp_listener, lambda: RespConnection(resp), resp.drain)
+            print(f"Redis clients can connect to port {resp_listener.getsockname()[1]}")
         _greet(options, listener.getsockname()[1])
         with suppress(asyncio.CancelledError):
             await asyncio.Future()
         log.info("Stopping")
-        server.close()
-        await http.drain()
+
+
+async def _listen(
+    stack: AsyncExitStack,
+    listener: socket.socket,
+    protocol: Callable[[], asyncio.Protocol],
+    drain: Callable[[], Awaitable[None]],
+) -> None:
+    server = await asyncio.get_running_loop().create_server(protocol, sock=listener, backlog=BACKLOG_CONNECTIONS)
+    stack.push_async_callback(drain)
+    stack.callback(server.close)
 
 
 def _allow_many_connections() -> None:

@@ -21,11 +21,16 @@ from leaderboard.model import Entry
 from leaderboard.rules import NULL, Rules
 
 from .buffer import Buffer, bits_of, double_of
-from .entry import SCORE_AT, STAMP_AT, TIES_BY_PLAYER, extra_of, player_of, subscores_at
+from .entry import SCORE_AT, STAMP_AT, TIES_BY_PLAYER, TIES_REVERSED, extra_of, player_of, subscores_at
 
 ORDINAL_RANKS: Final = 0
 SHARED_RANKS: Final = 1
 DENSE_RANKS: Final = 2
+
+# Kinds of board. The last two are made over the Redis protocol, and are gone when empty.
+RULED: Final = 0
+SORTED_SET: Final = 1
+HASH: Final = 2  # its fields are players, and their values extras
 
 LARGEST = declare(cython.const[i64], 0x7FFFFFFFFFFFFFFF)
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -102,6 +107,7 @@ def nearest_double(field: str, score: Any) -> double:
 @cclass
 class Layout:
     rules: Rules
+    kind = declare(i64, visibility="readonly")
     stored_rules = declare(bytes, visibility="readonly")
     flags = declare(i64, visibility="readonly")
     floating = declare(bint, visibility="readonly")
@@ -114,12 +120,15 @@ class Layout:
     summed_subscores: i64
     _decimals: i64
 
-    def __init__(self, stored_rules: bytes) -> None:
+    def __init__(self, stored_rules: bytes, kind: i64 = RULED) -> None:
         rules = codec.decode(stored_rules, Rules)
         self.rules = rules
+        self.kind = kind
         self.stored_rules = stored_rules
         self.subscore_count = len(rules.subscores)
         self.flags = self.subscore_count | (TIES_BY_PLAYER if rules.tiebreak == "player" else 0)
+        if kind == SORTED_SET:
+            self.flags |= TIES_REVERSED  # highest first is then exactly Redis's order, backward
         self.floating = rules.score_type == "float"
         self.numbering = ("ordinal", "shared", "dense").index(rules.ranking)
         self.inversion = -1 if rules.order == "desc" else 0
@@ -139,6 +148,21 @@ class Layout:
         if self.floating:
             return value_of_double(nearest_double(field, score))
         return fixed_point(field, score, self._decimals)
+
+    @ccall
+    def submitted_value(self, score: Any) -> i64:
+        value: i64 = self.value_of("score", score)
+        if not self.lowest <= value <= self.highest:
+            side, limit = ("min_score", self.lowest) if value < self.lowest else ("max_score", self.highest)
+            raise Invalid(
+                "score_out_of_range",
+                f"score: {self.score_of(value)} is outside the board's {side} of {self.score_of(limit)}.",
+            )
+        return value
+
+    @ccall
+    def as_double(self, value: i64) -> double:
+        return double_of_value(value) if self.floating else float(self.score_of(value))
 
     @ccall
     def score_of(self, value: i64) -> Any:
@@ -187,3 +211,6 @@ class Layout:
 
 # Boards with the same rules share one layout.
 layout_for = lru_cache(1024)(Layout)
+
+SORTED_SET_LAYOUT = layout_for(b'{"operator":"latest","score_type":"float","tiebreak":"player"}', SORTED_SET)
+HASH_LAYOUT = layout_for(b'{"operator":"latest"}', HASH)

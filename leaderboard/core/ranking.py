@@ -16,7 +16,6 @@ from .entry import (
     TIES_BY_PLAYER,
     WHOLE_ORDER,
     append_bare,
-    append_entry,
     begin_entry,
     compare_entries,
     hash_entry,
@@ -25,6 +24,7 @@ from .entry import (
 )
 from .index import Index
 from .layout import DENSE_RANKS, ORDINAL_RANKS, Layout
+from .ranked import Members, Ranked
 
 SMALL_BOARD_ENTRIES: Final = 128
 NO_POSITION: Final = 0x7FFFFFFF
@@ -37,12 +37,9 @@ result_probe = declare(Buffer, Buffer())
 @final
 @cython.no_gc
 @cclass
-class Ranking:
+class Ranking(Ranked):
     """Every operation is O(log n), plus the entries that it returns."""
 
-    id = declare(i64, visibility="readonly")
-    count = declare(i64, visibility="readonly")
-    layout = declare(Layout, visibility="readonly")
     index = declare(Index, visibility="readonly")
     _pool: Index
     # For dense ranks: one entry for each distinct result, whose stamp counts its players.
@@ -199,11 +196,27 @@ class Ranking:
         return self.index.count_before(self.id, probe, at, depth, with_equals) - self.index.start_of(self.id)
 
     @ccall
-    def count_better(self, value: i64, with_equals: bint) -> i64:
-        """How many entries have a better score than this value."""
-        probe: Buffer = Buffer()
-        append_entry(probe, self.layout.flags, value ^ self.layout.inversion, 0, b"")
-        return self.count_before(probe, 0, 1, with_equals)
+    def members(self, start: i64, stop: i64) -> Members:
+        return Members(self.layout, self.index.entries, self.offsets(start, stop))
+
+    def members_at(self, positions: list[int]) -> Members:
+        offsets: Buffer = Buffer()
+        for position in positions:
+            offsets.append_word(self.entry_at(position))
+        return Members(self.layout, self.index.entries, offsets)
+
+    @ccall
+    def index_of(self, player: bytes) -> Index:
+        return self.index
+
+    def scan(self, cursor: i64, count: i64) -> tuple[int, Members]:
+        """About `count` entries and the next cursor, or 0. A whole walk meets each entry that stays."""
+        if self.index is self._pool or count >= self.count:
+            return 0, self.members(0, self.count)
+        stop: i64 = min(cursor + 1 + count * 0x7FFFFFFF // self.count, 0x7FFFFFFF)
+        offsets: Buffer = Buffer()
+        self.index.table.copy_between(cursor, stop, offsets)
+        return (stop + 1) & 0x7FFFFFFF, Members(self.layout, self.index.entries, offsets)
 
     @ccall
     def rank_for(self, probe: Buffer, at: i64, depth: i64) -> i64:

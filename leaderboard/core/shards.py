@@ -1,17 +1,24 @@
 """The write side's state: 64 shards, each with an index of its players and a buffer of records."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cython
 from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong as i64
+from sortedcontainers import SortedList
 
-from leaderboard.changes import encode_change
+from leaderboard import limits
+from leaderboard.changes import BoardDropped, BoardState, encode_change
+from leaderboard.errors import Conflict
 
 from .buffer import Buffer
 from .entry import PLAYER_AT, SHARD_COUNT, entry_size, player_length, shard_of
 from .index import SHARED, Index
+from .layout import Layout
+from .ranked import Ranked
 from .records import AMENDED, append_change, begin_record
 from .rows import MIXED, ROW_BYTES, ROW_HEADER_BYTES, Commit
+from .sharded import ShardedRanking
 from .state import Board, State
 
 
@@ -27,6 +34,14 @@ class Shard:
         self.buffer = Buffer()
 
 
+class Watch:
+    """Notes whether any of some boards has changed."""
+
+    def __init__(self) -> None:
+        self.names: set[bytes] = set()
+        self.tripped = False
+
+
 @final
 @cclass
 class Shards(State):
@@ -36,8 +51,17 @@ class Shards(State):
     buffered_bytes = declare(i64, visibility="readonly")
     dropped_entries = declare(i64, visibility="public")  # of dropped boards, until swept
 
-    def __init__(self) -> None:
-        State.__init__(self)
+    ordered = declare(bint, visibility="readonly")  # whether every shard's index is
+    order_reads = declare(i64, visibility="public")
+    _expiring: Any
+    _watches: dict[bytes, set[Watch]]
+
+    def __init__(self, clock: Callable[[], int]) -> None:
+        State.__init__(self, clock)
+        self.ordered = False
+        self.order_reads = 0
+        self._expiring = SortedList()
+        self._watches = {}
         self._shards = [Shard() for _ in range(SHARD_COUNT + 1)]
         self.stamp = self.buffered_records = self.buffered_bytes = self.dropped_entries = 0
 
@@ -77,6 +101,66 @@ class Shards(State):
     def board_dropped(self, board: Board) -> None:
         self.dropped_entries += board.count
 
+    @cfunc
+    def board_defined(self, board: Board, size: i64) -> None:
+        self.touch(board)
+        if board.expires_at:
+            self._expiring.add((board.expires_at, board.id))
+
+    @cfunc
+    def board_unlisted(self, board: Board) -> None:
+        self.touch(board)
+        if board.expires_at:
+            self._expiring.remove((board.expires_at, board.id))
+
+    @cfunc
+    def board_expired(self, board: Board) -> None:
+        self.drop(board)
+
+    # Order, which the shards keep only while something reads it
+
+    @ccall
+    def ranked(self, board: Board) -> Ranked:
+        self.order_reads += 1
+        indexes: list[Index] = [self.shard(number).index for number in range(SHARD_COUNT)]
+        if not self.ordered:
+            for index in indexes:
+                index.sort_now()
+            self.ordered = True
+        return ShardedRanking(board.id, board.layout, board.count, indexes)
+
+    def unordered_entries(self) -> int:
+        if self.ordered:
+            return 0
+        return sum([len(shard.index) for shard in self._shards if not shard.index.ordered])
+
+    def forget_order(self) -> None:
+        self.ordered = False
+        shard: Shard
+        for shard in self._shards:
+            if shard.index.ordered:
+                shard.index.forget_order()
+
+    # Watching
+
+    def watch(self, watch: Watch, name: bytes) -> None:
+        self.board(name)  # one that has already expired goes now, and trips nothing later
+        watch.names.add(name)
+        self._watches.setdefault(name, set()).add(watch)
+
+    def unwatch(self, watch: Watch) -> None:
+        for name in watch.names:
+            self._watches[name].remove(watch)
+            if not self._watches[name]:
+                del self._watches[name]
+
+    @cfunc
+    @inline
+    def touch(self, board: Board) -> None:
+        if self._watches:
+            for watch in self._watches.get(board.name, ()):
+                watch.tripped = True
+
     # Logging
 
     @ccall
@@ -99,6 +183,29 @@ class Shards(State):
         append_change(buffer, self.buffered_records, self.stamp + 1, encode_change(change))
         self.logged(buffer.size - start)
         self.apply_change(change)
+
+    @ccall
+    def create(self, name: bytes, layout: Layout) -> Board:
+        if self.last_board_id >= limits.BOARD_IDS_PER_GAME:
+            raise Conflict("limit_exceeded", "board: This game has used all its board ids. Move to a new game.")
+        self.change(BoardState(self.last_board_id + 1, name, layout.stored_rules, layout.kind))
+        return self._names[name]
+
+    @ccall
+    def redefine(self, board: Board, name: bytes, layout: Layout, expires_at: i64) -> None:
+        self.change(BoardState(board.id, name, layout.stored_rules, layout.kind, expires_at))
+
+    @ccall
+    def drop(self, board: Board) -> None:
+        self.change(BoardDropped(board.id))
+
+    def has_expired(self) -> bool:
+        return bool(self._expiring) and self._expiring[0][0] <= self.milliseconds()
+
+    def drop_expired(self, most: i64) -> None:
+        while most and self.has_expired():
+            self.drop(self._boards[self._expiring[0][1]])
+            most -= 1
 
     def take_rows(self, commit: Commit) -> tuple[list[int], list[bytes]]:
         """Empty the buffers into the rows of a commit. Returns each row's shard, and the rows."""
@@ -152,6 +259,8 @@ class Shards(State):
             if old.arena.board_of(at) in self._boards:
                 shard.index.put(old.arena.board_of(at), old.entries, at)
             at = old.arena.following(at)
+        if old.ordered:
+            shard.index.sort_now()
 
     def is_wasteful(self) -> bool:
         """Whether a sweep would free enough to be worth it."""

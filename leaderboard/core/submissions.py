@@ -12,7 +12,7 @@ from leaderboard.model import OMITTED
 from .buffer import Buffer
 from .entry import append_entry, append_extra, entry_size, hash_entry
 from .index import LOOKAHEAD_ITEMS, Lookahead
-from .layout import Layout
+from .layout import HASH, Layout
 from .shards import Shard
 from .state import Board, State
 from .writer import ADD, KEEP_RESULT, ONLY_BETTER, ONLY_EXISTING, SET_EXTRA, UPDATED, Overflow, Writer
@@ -24,7 +24,7 @@ MAX_ID_BYTES = declare(i64, limits.ID_BYTES)
 @ccall
 def board_named(state: State, name: str) -> Board:
     board: Board | None = state.board(codec.checked_id("board", name))
-    if board is None:
+    if board is None or board.layout.kind == HASH:
         raise NotFound("board_not_found", f"board: There is no board {name!r:.100}. Make it with PUT first.")
     return board
 
@@ -73,13 +73,7 @@ class Submissions:
         player: bytes = text.encode()
         if not 0 < len(player) <= MAX_ID_BYTES:
             codec.checked_id("player", text)
-        value: i64 = layout.value_of("score", submission.score)
-        if not layout.lowest <= value <= layout.highest:
-            side, limit = ("min_score", layout.lowest) if value < layout.lowest else ("max_score", layout.highest)
-            raise Invalid(
-                "score_out_of_range",
-                f"score: {layout.score_of(value)} is outside the board's {side} of {layout.score_of(limit)}.",
-            )
+        value: i64 = layout.submitted_value(submission.score)
         at: i64 = append_entry(self._packed, layout.flags, value ^ layout.inversion, 0, player)
         layout.append_subscores(self._packed, submission.subscores)
         mode: i64 = OPERATOR_MODES[submission.operator or layout.rules.operator]

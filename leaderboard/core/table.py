@@ -158,5 +158,17 @@ class Table:
         self._swept = 0
 
     @cfunc
+    def copy_between(self, lowest: i64, highest: i64, target: Buffer) -> None:
+        """Append the offsets of the entries with these hashes, both ends included."""
+        slots: Slots
+        for slots in {self._slots, self._old}:
+            place: i64 = slots.home(lowest)
+            while place <= slots.home(highest) or slots.memory.word(place):
+                hashed: i64 = slots.memory.u32(place + 4)
+                if slots.memory.word(place) and lowest <= hashed <= highest and self._slots_for(hashed) is slots:
+                    target.append_word(from_reference(slots.memory.u32(place)))
+                place += 8
+
+    @cfunc
     def size_in_bytes(self) -> i64:
         return 8 * (self._slots.capacity + (0 if self._old is self._slots else self._old.capacity))

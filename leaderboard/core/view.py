@@ -1,13 +1,14 @@
 """The read side of a game: every board, ranked across all shards."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from cython import cclass, cfunc, declare, final, longlong as i64
-from sortedcontainers import SortedSet
+from sortedcontainers import SortedList
 
 from .buffer import Buffer
 from .index import SHARED, Index
+from .layout import HASH
 from .ranking import Ranking
 from .state import Board, State
 
@@ -16,16 +17,18 @@ from .state import Board, State
 @cclass
 class View(State):
     _sorted_names: Any
+    _sorted_ids: Any
     _loading: list[Ranking] | None
     _changed: set[int] | None
     _last_changed_id: i64
     pool = declare(Index, visibility="readonly")
 
-    def __init__(self) -> None:
-        State.__init__(self)
+    def __init__(self, clock: Callable[[], int]) -> None:
+        State.__init__(self, clock)
         self.pool = Index(SHARED)
         self.pool.sort_now()
-        self._sorted_names = SortedSet()
+        self._sorted_names = SortedList()
+        self._sorted_ids = SortedList()
         self._loading = []
         self._changed = None
         self._last_changed_id = 0
@@ -44,9 +47,15 @@ class View(State):
         names: Iterator[bytes] = self._sorted_names.irange(name, inclusive=(False, True))
         return names
 
+    def ids_from(self, board_id: int) -> Iterator[int]:
+        ids: Iterator[int] = self._sorted_ids.irange(board_id)
+        return ids
+
     def track_changes(self, wanted: bool) -> None:
         """Start or stop noting which boards change. At the start, all count as changed."""
-        self._changed = set(self._boards) if wanted else None
+        self._changed = None
+        if wanted:
+            self._changed = {board.id for board in self._boards.values() if board.layout.kind != HASH}
 
     def take_changed(self) -> list[int]:
         self._last_changed_id = 0
@@ -58,13 +67,14 @@ class View(State):
     @cfunc
     def _note_change(self, board: Board) -> None:
         board.count = board.ranking.count
-        if self._changed is not None and board.id != self._last_changed_id:
+        if self._changed is not None and board.id != self._last_changed_id and board.layout.kind != HASH:
             self._changed.add(board.id)
             self._last_changed_id = board.id
 
     @cfunc
     def board_defined(self, board: Board, size: i64) -> None:
         self._sorted_names.add(board.name)
+        self._sorted_ids.add(board.id)
         if board.ranking is not None:
             board.ranking.redefine(board.layout)
         elif self._loading is None:
@@ -81,8 +91,9 @@ class View(State):
         self._note_change(board)
 
     @cfunc
-    def name_released(self, name: bytes) -> None:
-        self._sorted_names.discard(name)
+    def board_unlisted(self, board: Board) -> None:
+        self._sorted_names.remove(board.name)
+        self._sorted_ids.remove(board.id)
 
     @cfunc
     def index_for(self, board: Board, source: Buffer, at: i64) -> Index:

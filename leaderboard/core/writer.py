@@ -8,6 +8,8 @@ from typing import Final
 
 from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, longlong as i64
 
+from leaderboard import limits
+
 from .buffer import Buffer
 from .entry import (
     HAS_EXTRA,
@@ -15,6 +17,7 @@ from .entry import (
     STAMP_AT,
     append_bare,
     append_entry,
+    append_extra,
     bare_size,
     compare_entries,
     entry_size,
@@ -22,7 +25,7 @@ from .entry import (
     result_depth,
     subscores_at,
 )
-from .layout import LARGEST, Layout, double_of_value, value_of_double
+from .layout import LARGEST, RULED, SORTED_SET, Layout, double_of_value, value_of_double
 from .records import AMENDED, RECORD_HEAD_BYTES, REMOVED, SUBMITTED, SUMMED, begin_record
 from .shards import Shard, Shards
 from .state import Board
@@ -62,7 +65,7 @@ def add_results(layout: Layout, target: Buffer, at: i64, entries: Buffer, found:
     value: i64 = entries.word(found + SCORE_AT) ^ layout.inversion
     if layout.floating:
         total: double = double_of_value(value) + double_of_value(added)
-        if total - total != 0:
+        if total != total or (total - total != 0 and layout.kind != SORTED_SET):
             raise Overflow("score")
         value = value_of_double(total)
     else:
@@ -138,11 +141,23 @@ class Writer:
 
         self._remember(board, shard, start, found, source, at)
         self.shards.logged(log.size - start)
+        self.shards.touch(board)
         self.result_at = self.shards.store(board, shard.index, found, hashed, log, result)
         return UPDATED if found else CREATED
 
     @ccall
+    def put(self, board: Board, mode: i64, player: bytes, value: i64, extra: bytes) -> i64:
+        """`submit`, for a board without subscores."""
+        self._probe.size = 0
+        append_entry(self._probe, board.layout.flags, value ^ board.layout.inversion, 0, player)
+        append_extra(self._probe, 0, extra)
+        hashed: i64 = hash_entry(board.id, self._probe, 0)
+        return self.submit(board, mode, self.shards.shard_for(self._probe, 0), hashed, self._probe, 0)
+
+    @ccall
     def remove(self, board: Board, player: bytes) -> bint:
+        if len(player) > limits.ID_BYTES:
+            return False
         self._probe.size = 0
         append_entry(self._probe, 0, 0, self.shards.stamp + 1, player)
         hashed: i64 = hash_entry(board.id, self._probe, 0)
@@ -150,11 +165,13 @@ class Writer:
         found: i64 = shard.index.find_entry(hashed, board.id, self._probe, 0)
         if found == 0:
             return False
-        self._remember(board, shard, shard.buffer.size, found, self._probe, 0)
         begin_record(shard.buffer, self.shards.buffered_records, REMOVED, board.id)
         shard.buffer.append_from(self._probe, 0, self._probe.size)
         self.shards.logged(RECORD_HEAD_BYTES + self._probe.size)
+        self.shards.touch(board)
         self.shards.remove(board, hashed, self._probe, 0)
+        if board.count == 0 and board.layout.kind != RULED:
+            self.shards.drop(board)
         return True
 
     # Undoing

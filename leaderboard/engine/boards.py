@@ -5,10 +5,8 @@ from typing import Any
 
 import msgspec
 
-from leaderboard import codec, limits
-from leaderboard.changes import BoardDropped, BoardState
-from leaderboard.core.layout import Layout
-from leaderboard.core.shards import Shards
+from leaderboard import codec
+from leaderboard.core.layout import HASH, RULED, Layout, layout_for
 from leaderboard.core.state import Board
 from leaderboard.core.submissions import board_named
 from leaderboard.errors import Conflict, Invalid
@@ -50,13 +48,9 @@ def describe(board: Board) -> Description:
     return {"id": codec.text_of(board.name), **rules, "total": board.count}
 
 
-def new_board(shards: Shards, name: bytes, stored_rules: bytes) -> Board:
-    if shards.last_board_id >= limits.BOARD_IDS_PER_GAME:
-        raise Conflict("limit_exceeded", "board: This game has used all its board ids. Move to a new game.")
-    shards.change(BoardState(shards.last_board_id + 1, name, stored_rules))
-    board = shards.board(name)
-    assert board is not None
-    return board
+def _refuse_redis_keys(board: Board) -> None:
+    if board.layout.kind != RULED:
+        raise Conflict("board_exists", "board: It was made over the Redis protocol, whose rules are fixed.")
 
 
 async def put_board(game: Game, name: str, rules: Rules, attempt: Attempt | None) -> Written[tuple[bool, Description]]:
@@ -67,7 +61,8 @@ async def put_board(game: Game, name: str, rules: Rules, attempt: Attempt | None
     def change(owner: Owner) -> tuple[bool, Description]:
         board = owner.shards.board(encoded_name)
         if board is None:
-            return True, describe(new_board(owner.shards, encoded_name, stored_rules))
+            return True, describe(owner.shards.create(encoded_name, layout_for(stored_rules, RULED)))
+        _refuse_redis_keys(board)
         if not codec.same_json(board.layout.stored_rules, stored_rules):
             wanted, present = codec.decode(stored_rules, Rules), board.layout.get_rules()
             field = next(each for each in Rules.__struct_fields__ if getattr(wanted, each) != getattr(present, each))
@@ -83,6 +78,7 @@ async def put_board(game: Game, name: str, rules: Rules, attempt: Attempt | None
 async def patch_board(game: Game, name: str, patch: Patch, attempt: Attempt | None) -> Written[Description]:
     def change(owner: Owner) -> Description:
         board = board_named(owner.shards, name)
+        _refuse_redis_keys(board)
         present = board.layout.get_rules()
         wanted = codec.decode(codec.encode(codec.decode(board.layout.stored_rules, Patch) | patch), Rules)
         fixed = [field for field in FIXED_FIELDS if getattr(wanted, field) != getattr(present, field)]
@@ -91,7 +87,7 @@ async def patch_board(game: Game, name: str, patch: Patch, attempt: Attempt | No
         if fixed:
             raise Conflict("rules_fixed", f"{fixed[0]}: Changing it would reorder the board. Make a new board.")
         if (stored_rules := stored_form(wanted)) != board.layout.stored_rules:
-            owner.shards.change(BoardState(board.id, board.name, stored_rules))
+            owner.shards.redefine(board, board.name, layout_for(stored_rules, RULED), board.expires_at)
         return describe(board)
 
     written = await game.write(change, attempt)
@@ -106,11 +102,10 @@ def _as_it_stands(game: Game, name: str) -> Description:
 
 
 async def delete_board(game: Game, name: str, attempt: Attempt | None) -> Written[None]:
-    return await game.write(
-        lambda owner: owner.shards.change(BoardDropped(board_named(owner.shards, name).id)), attempt
-    )
+    return await game.write(lambda owner: owner.shards.drop(board_named(owner.shards, name)), attempt)
 
 
 def boards_after(game: Game, name: bytes | None, limit: int) -> list[Board]:
     view = game.replica.view
-    return [board for each in itertools.islice(view.names_after(name), limit) if (board := view.board(each))]
+    boards = (board for each in view.names_after(name) if (board := view.board(each)) and board.layout.kind != HASH)
+    return list(itertools.islice(boards, limit))

@@ -18,7 +18,7 @@ from leaderboard.storage.partitions import NO_PARTITION, make_partitions
 from .batching import settle
 from .context import Context, log
 from .recovery import Head
-from .replica import Replica
+from .replica import PlacedReads, Replica
 
 COMMIT_SECONDS = 5.0
 RETRY_SECONDS = (0.0, 0.05, 0.25, 0.5)
@@ -45,10 +45,11 @@ def outcome_unknown() -> OutcomeUnknown:
 
 @dataclass(slots=True)
 class Group:
-    """Those who wait for one commit, and the idempotency receipts that ride in it."""
+    """Those who wait for one commit, the idempotency receipts that ride in it, and reads among its writes."""
 
     waiters: list[Waiter] = field(default_factory=list)
     receipts: dict[bytes, bytes] = field(default_factory=dict)
+    reads: list[PlacedReads] = field(default_factory=list)
 
     def tell(self, outcome: int | Unavailable) -> None:
         waiters, self.waiters = self.waiters, []
@@ -150,6 +151,8 @@ class Committer:
             head = head.then(commit)
             self.logged_bytes += size
             self._context.metrics.buffer_fill.observe(sum(map(len, rows)) / (len(rows) * ROW_BYTES))
+        if group.reads:
+            self._replica.place_reads(self.head.version, bool(rows), group.reads)
         self._make_room()
         started = time.perf_counter()
         if not await self._store(head, numbers, rows, group.receipts):
@@ -220,4 +223,5 @@ class Committer:
     def depose(self) -> None:
         self.deposed = True
         self._stop_waiting()
+        self._replica.abandon_reads()
         self._task.cancel()

@@ -36,7 +36,7 @@ class Game:
         self._opener: Batcher[None, None] = Batcher(context, self._open)
         self._confirmer: Batcher[None, int] = Batcher(context, self._confirm_version)
         self._opening = False
-        self._closed = False
+        self.closed = False
         self._damage: tuple[float, Unavailable] | None = None
         self._seen_version = 0
 
@@ -75,8 +75,9 @@ class Game:
             raise self._damage[1] from None
         finally:
             self._opening = False
-        if self._closed:
+        if self.closed:
             raise NotFound("game_not_found", "game: It has been deleted.")
+        log.info("Loaded game %r at version %d: %s", self.name, recovered.head.version, recovered.report)
         if recovered.view is not None:
             self.replica.install(recovered.view, recovered.head)
             self.replica.resume()
@@ -84,7 +85,7 @@ class Game:
             self.replica.catch_up()
         if epoch is not None:
             self._owner = Owner(self.context, self.id, epoch, recovered, self.replica, self._tasks)
-            log.info("Owning game %r at version %d, epoch %d", self.name, recovered.head.version, epoch)
+            log.info("Owning game %r, epoch %d", self.name, epoch)
 
     async def _take(self) -> int | None:
         context = self.context
@@ -116,7 +117,7 @@ class Game:
         self._seen_version = row["version"]
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._drop_shards()
         self.replica.close()
 

@@ -1,7 +1,9 @@
 """The write side of a game, on the node that owns it."""
 
 import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -21,6 +23,9 @@ from .shard_tasks import ShardTasks
 Value = TypeVar("Value")
 
 UPKEEP_RETRY_SECONDS = 5.0
+EXPIRED_PER_COMMIT = 1000
+# Keeping the shards' order slows every write, so it is dropped after this long unread.
+ORDER_KEPT_SECONDS = 60.0
 
 
 @dataclass(slots=True)
@@ -56,6 +61,8 @@ class Owner:
         self._game_id = game_id
         self._tasks = tasks
         self._upkeep: asyncio.Task[None] | None = None
+        self._expiry: asyncio.Task[None] | None = None
+        self._order_read_at = 0.0
 
     async def write(
         self,
@@ -83,10 +90,33 @@ class Owner:
             self._receipts.add(attempt, note(value) if note else b"")
         return Written(await committer.next_commit(), value)
 
+    async def order_shards(self) -> None:
+        """Sort the shards one at a time, ahead of a write that depends on the order."""
+
+        async def sort(shard: int) -> None:
+            self.shards.order_reads += 1
+            self.shards.shard(shard).index.sort_now()
+
+        await self._tasks.run_on_each(sort)
+
     def look_after(self) -> None:
-        """Start a checkpoint or a sweep if one is due."""
+        """Start whatever slow work is due."""
+        if self.shards.order_reads:
+            self.shards.order_reads = 0
+            self._order_read_at = time.monotonic()
+        elif self._order_read_at and time.monotonic() - self._order_read_at > ORDER_KEPT_SECONDS:
+            self._order_read_at = 0.0
+            self.shards.forget_order()
+        if self._expiry is None and self.shards.has_expired():
+            self._expiry = self._context.spawn(self._expire(), f"game {self._game_id} expiry")
         if self._upkeep is None and (self.checkpoints.is_due() or self.shards.is_wasteful()):
             self._upkeep = self._context.spawn(self._keep_up(), f"game {self._game_id} upkeep")
+
+    async def _expire(self) -> None:
+        with suppress(Problem):  # the next look tries again
+            while self.shards.has_expired():
+                await self.write(lambda owner: owner.shards.drop_expired(EXPIRED_PER_COMMIT), None, None)
+        self._expiry = None
 
     async def _keep_up(self) -> None:
         async def sweep(shard: int) -> None:

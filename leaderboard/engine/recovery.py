@@ -52,6 +52,7 @@ class Recovered:
     shards: Shards | None
     head: Head = field(default_factory=Head)
     backlog: Backlog = field(default_factory=Backlog)
+    report: str = ""
 
 
 async def stored_head(snapshot: Snapshot) -> tuple[int, int]:
@@ -76,18 +77,29 @@ async def commits_since(snapshot: Snapshot, game_id: int, head: Head) -> AsyncIt
 
 
 async def recover(context: Context, game_id: int, tasks: ShardTasks, *, view: bool, shards: bool) -> Recovered:
+    clock = context.settings.clock
+    started = time.perf_counter()
+
     def fresh() -> Recovered:
-        return Recovered(View() if view else None, Shards() if shards else None)
+        return Recovered(View(clock) if view else None, Shards(clock) if shards else None)
 
     async with open_snapshot(context.database, game_id) as snapshot:
         recovered = await _load_newest_checkpoint(snapshot, game_id, tasks, fresh)
+        loaded = time.perf_counter()
         replays = _replays(recovered)
         async for commit, head in commits_since(snapshot, game_id, recovered.head):
             await _apply(commit, replays)
             recovered.head = head
             recovered.backlog.log_bytes += commit.records.size
+    replayed = time.perf_counter()
     while recovered.view is not None and recovered.view.finish_loading(SLICE_SORT_STEPS):
         await asyncio.sleep(0)
+    ordered = time.perf_counter()
+    recovered.report = (
+        f"{recovered.backlog.checkpoint_bytes} checkpoint bytes in {(loaded - started) * 1e3:.0f} ms, "
+        f"{recovered.backlog.log_bytes} log bytes in {(replayed - loaded) * 1e3:.0f} ms, "
+        f"ordered in {(ordered - replayed) * 1e3:.0f} ms, {(ordered - started) * 1e3:.0f} ms in all"
+    )
     return recovered
 
 

@@ -8,6 +8,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from operator import itemgetter
+from typing import Protocol
 
 from sortedcontainers import SortedKeyList
 
@@ -27,9 +28,19 @@ RETRY_SECONDS = 0.25
 DAMAGED_RETRY_SECONDS = 30.0
 
 
+class PlacedReads(Protocol):
+    """Reads that each belong at an exact place among a commit's records."""
+
+    def run(self, view: View, replay: Replay | None) -> None:
+        """Advance the replay to each read's place, and answer it there."""
+
+    def finish(self) -> None:
+        """Called once the view is whole again. Reads that have not run never will."""
+
+
 class Replica:
     def __init__(self, context: Context, game_id: int, tasks: ShardTasks) -> None:
-        self.view = View()
+        self.view = View(context.settings.clock)
         self.head = Head()
         self.version = 0
         self.generation = 0  # counts the views loaded
@@ -40,6 +51,8 @@ class Replica:
         self._replay = Replay(self.view)
         self._held: deque[Commit] = deque()  # streamed while not in step
         self._held_bytes = 0
+        # The version that they follow, whether they lie within the next commit, and the reads.
+        self._placed: deque[tuple[int, bool, list[PlacedReads]]] = deque()
         self._catching_up: asyncio.Task[None] | None = None
         self._catch_up_again = False
         self._waiters: SortedKeyList[tuple[int, Callable[[], None]], int] = SortedKeyList(key=itemgetter(0))
@@ -48,6 +61,7 @@ class Replica:
         self.view = view
         self._replay = Replay(view)
         self.generation += 1
+        self.abandon_reads()
         self._moved_to(head)
 
     def resume(self) -> None:
@@ -75,12 +89,35 @@ class Replica:
 
     def _apply(self, commit: Commit, head: Head) -> None:
         self._replay.begin(commit.records)
+        placed = self._placed.popleft()[2] if self._placed and self._placed[0][0] == self.version else ()
+        for reads in placed:
+            reads.run(self.view, self._replay)
         self._replay.advance(self._replay.count)
         self._moved_to(head)
+        for reads in placed:
+            reads.finish()
+
+    def place_reads(self, after_version: int, within_next: bool, placed: list[PlacedReads]) -> None:
+        self._placed.append((after_version, within_next, placed))
+        self._run_placed_reads()
+
+    def _run_placed_reads(self) -> None:
+        while self._placed and self._placed[0][0] + self._placed[0][1] <= self.version:
+            after_version, _, placed = self._placed.popleft()
+            for reads in placed:
+                if after_version == self.version:
+                    reads.run(self.view, None)
+                reads.finish()
+
+    def abandon_reads(self) -> None:
+        while self._placed:
+            for reads in self._placed.popleft()[2]:
+                reads.finish()
 
     def _moved_to(self, head: Head) -> None:
         self.head = head
         self.version = head.version
+        self._run_placed_reads()
         while self._waiters and self._waiters[0][0] <= head.version:
             self._waiters.pop(0)[1]()
 

@@ -1,0 +1,88 @@
+"""What a board's order can be asked, whether it is the view's or is spread over the shards."""
+
+from __future__ import annotations
+
+import cython
+from cython import bint, ccall, cclass, declare, final, longlong as i64
+
+from .buffer import Buffer
+from .entry import WHOLE_ORDER, append_entry, extra_of, player_of
+from .index import Index
+from .layout import Layout
+
+
+@final
+@cython.no_gc
+@cclass
+class Members:
+    """Some entries of a board, in order. They are valid until the next write."""
+
+    layout: Layout
+    entries: Buffer
+    offsets: Buffer
+
+    def __init__(self, layout: Layout, entries: Buffer, offsets: Buffer) -> None:
+        self.layout = layout
+        self.entries = entries
+        self.offsets = offsets
+
+    def __len__(self) -> int:
+        return self.offsets.size // 8
+
+    def reverse(self) -> None:
+        item: i64
+        for item in range(0, self.offsets.size // 16 * 8, 8):
+            at: i64 = self.offsets.word(item)
+            self.offsets.set_word(item, self.offsets.word(self.offsets.size - 8 - item))
+            self.offsets.set_word(self.offsets.size - 8 - item, at)
+
+    def pick(self, places: list[int]) -> Members:
+        offsets: Buffer = Buffer()
+        for place in places:
+            offsets.append_word(self.offsets.word(8 * place))
+        return Members(self.layout, self.entries, offsets)
+
+    def players(self) -> list[bytes]:
+        return [player_of(self.entries, self.offsets.word(item)) for item in range(0, self.offsets.size, 8)]
+
+    def extras(self) -> list[bytes]:
+        return [extra_of(self.entries, self.offsets.word(item)) for item in range(0, self.offsets.size, 8)]
+
+    def doubles(self) -> list[float]:
+        return [
+            self.layout.as_double(self.layout.value_in(self.entries, self.offsets.word(item)))
+            for item in range(0, self.offsets.size, 8)
+        ]
+
+
+@cython.no_gc
+@cclass
+class Ranked:
+    id = declare(i64, visibility="readonly")
+    count = declare(i64, visibility="readonly")
+    layout = declare(Layout, visibility="readonly")
+
+    @ccall
+    def count_before(self, probe: Buffer, at: i64, depth: i64, with_equals: bint) -> i64:
+        """How many entries sort before the probe in their first `depth` words."""
+        raise TypeError("a bare Ranked holds no entries")
+
+    @ccall
+    def members(self, start: i64, stop: i64) -> Members:
+        raise TypeError("a bare Ranked holds no entries")
+
+    @ccall
+    def index_of(self, player: bytes) -> Index:
+        raise TypeError("a bare Ranked holds no entries")
+
+    @ccall
+    def count_better(self, value: i64, with_equals: bint, player: bytes | None = None) -> i64:
+        """How many entries have a better score than this value, or the same and sort before this player."""
+        probe: Buffer = Buffer()
+        append_entry(probe, self.layout.flags, value ^ self.layout.inversion, 0, player or b"")
+        return self.count_before(probe, 0, 1 if player is None else WHOLE_ORDER, with_equals)
+
+    def value_of(self, player: bytes) -> int | None:
+        index: Index = self.index_of(player)
+        at: i64 = index.find_player(self.id, player)
+        return self.layout.value_in(index.entries, at) if at else None

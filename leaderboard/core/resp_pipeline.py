@@ -1,0 +1,429 @@
+"""One connection's Redis commands, run in order.
+
+A write runs on the shards at once, and its reply is held until the commit. A read that follows a
+write cannot use the view yet, so it notes its place among the commit's records, and is answered
+when the view reaches that very place. It then sees the writes before it and none after, and a whole
+pipeline or MULTI shares one commit.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Final
+
+from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong as i64
+
+from leaderboard import limits
+
+from .buffer import Buffer
+from .index import Lookahead
+from .replay import Replay
+from .resp_call import ALONE, LOCAL, READS, TRANSACTS, WRITES_BY_ORDER, Call, Command
+from .resp_parser import Parser
+from .resp_reply import Reply
+from .shards import Shards, Watch
+from .view import View
+from .writer import Writer
+
+# Why a run stopped.
+RAN_ALL: Final = 0
+RAN_ENOUGH: Final = 1  # there is more, after the replies are sent and others have had a turn
+NEEDS_VIEW: Final = 2
+NEEDS_WRITER: Final = 3
+NEEDS_ORDER: Final = 4
+NEEDS_ALONE: Final = 5
+GO_ON: Final = 6
+
+RUN_REPLY_BYTES: Final = 262144
+RUN_COMMANDS: Final = 4096
+SORTED_IN_PLACE_ENTRIES: Final = 20000
+
+MOST_PLACED_REPLY_BYTES = declare(i64, 4 * limits.UNREAD_REPLY_BYTES)
+
+shared_lookahead = declare(Lookahead, Lookahead())
+
+
+@cfunc
+def copy_command(parser: Parser, target: Reply) -> None:
+    target.array(parser.count)
+    argument: i64
+    for argument in range(parser.count):
+        target.bulk_from(parser.source, parser.at(argument), parser.length(argument))
+
+
+@cfunc
+@inline
+def advance_to_command(parser: Parser) -> None:
+    if parser.current == parser.commands:
+        parser.fill()
+    parser.select(parser.current)
+
+
+@final
+@cclass
+class Replies:
+    """The replies of one run. Those of reads that follow writes are filled in later."""
+
+    content = declare(bytes, visibility="public")
+    count = declare(i64, visibility="readonly")
+    has_gaps = declare(bint, visibility="readonly")
+    on_finish: Callable[[], None] | None
+    _resp3: bint
+    _commands: list[Command] | None
+    _arguments: Reply
+    _places: Buffer  # for each read: its ordinal in the commit, and its offset in `content`
+
+    def __init__(self, resp3: bint) -> None:
+        self.content = b""
+        self.count = 0
+        self.has_gaps = False
+        self.on_finish = None
+        self._resp3 = resp3
+        self._commands = None
+
+    @cfunc
+    def leave_gap(self, command: Command, parser: Parser, ordinal: i64, offset: i64) -> None:
+        if self._commands is None:
+            self._commands = []
+            self._arguments = Reply()
+            self._places = Buffer()
+            self.has_gaps = True
+        self._commands.append(command)
+        copy_command(parser, self._arguments)
+        self._places.append_word(ordinal)
+        self._places.append_word(offset)
+
+    def when_finished(self, callback: Callable[[], None]) -> None:
+        self.on_finish = callback
+
+    def run(self, view: View, replay: Replay | None) -> None:
+        known: Buffer = Buffer(self.content)
+        parser: Parser = Parser(self._arguments.take())
+        call: Call = Call(Reply(self._resp3))
+        whole: Buffer = call.reply.buffer
+        copied: i64 = 0
+        item: i64 = 0
+        command: Command
+        for command in self._commands or ():
+            if whole.size > MOST_PLACED_REPLY_BYTES:
+                return
+            if replay is not None:
+                replay.advance(self._places.word(item))
+            whole.append_from(known, copied, self._places.word(item + 8) - copied)
+            copied = self._places.word(item + 8)
+            advance_to_command(parser)
+            try:
+                call.run(command, parser, view, None)
+            except Exception:  # a read has harmed nothing, and the view must go on
+                logging.getLogger("leaderboard").exception("Internal error in a Redis command")
+                return
+            parser.current += 1
+            item += 16
+        whole.append_from(known, copied, known.size - copied)
+        self.content = call.reply.take()
+        self.has_gaps = False
+
+    def finish(self) -> None:
+        callback, self.on_finish = self.on_finish, None
+        if callback is not None:
+            callback()
+
+
+@final
+@cclass
+class Pipeline:
+    parser = declare(Parser, visibility="readonly")
+    call = declare(Call, visibility="readonly")
+    scopes = declare(i64, visibility="public")  # bits; none before a key is shown
+    wrote = declare(bint, visibility="readonly")  # whether the last run must wait for a commit
+    _table: dict[bytes, Command]
+    _reply: Reply
+    _replies: Replies | None
+    _count: i64
+    _name: Buffer  # of the last command looked up
+    _command: Command | None
+    # For one run.
+    _view: View | None
+    _view_is_current: bint
+    _writer: Writer | None
+    _room_bytes: i64
+    _refusal: bytes | None
+    # Between MULTI and EXEC.
+    _queued: list[Command] | None
+    _queued_arguments: Reply | None
+    _doomed: bint
+    _watch: Watch | None
+    _watched_shards: Shards | None
+
+    def __init__(self, table: dict[bytes, Command], connection: object) -> None:
+        self.parser = Parser(b"", False)
+        self._reply = Reply()
+        self.call = Call(self._reply)
+        self.call.connection = connection
+        self.scopes = self._count = 0
+        self.wrote = self._doomed = False
+        self._table = table
+        self._name = Buffer()
+        self._command = self._replies = self._queued = self._queued_arguments = None
+        self._watch = self._watched_shards = None
+
+    @ccall
+    def run(self, view: View | None, is_current: bint, writer: Writer | None, room: i64, refusal: bytes | None) -> i64:
+        """Run what can be run now, and say what stopped it. Without a writer, writes get `refusal`, if any."""
+        self._view, self._view_is_current = view, is_current
+        self._writer, self._room_bytes, self._refusal = writer, room, refusal
+        self.wrote = False
+        parser: Parser = self.parser
+        stop: i64 = GO_ON
+        while stop == GO_ON:
+            if parser.current == parser.commands:
+                if not parser.fill():
+                    stop = RAN_ALL
+                    break
+                self._warm()
+            parser.select(parser.current)
+            stop = self._step(self._look_up())
+            if stop == GO_ON:
+                parser.current += 1
+                self._count += 1
+                if self._reply.buffer.size > RUN_REPLY_BYTES or self._count >= RUN_COMMANDS:
+                    stop = RAN_ENOUGH
+        self._view = self._writer = None
+        self.call.let_go()
+        return stop
+
+    @ccall
+    def take_bytes(self) -> bytes:
+        """The last run's replies, if it did not write."""
+        self._count = 0
+        return self._reply.take()
+
+    @ccall
+    def take_replies(self) -> Replies:
+        replies: Replies = self._replies or Replies(self._reply.resp3)
+        self._replies = None
+        replies.count = self._count
+        replies.content = self.take_bytes()
+        return replies
+
+    def take_command(self) -> tuple[Command | None, list[bytes]]:
+        """The command that stopped the last run, for the caller to answer."""
+        self.parser.select(self.parser.current)
+        self.parser.current += 1
+        return self._look_up(), self.parser.arguments()[1:]
+
+    @cfunc
+    @inline
+    def _look_up(self) -> Command | None:
+        if not self.parser.is_argument(0, self._name):
+            name: bytes = self.parser.argument(0)
+            self._name.wrap(name if len(name) < 64 else b"")
+            self._command = self._table.get(name) or self._table.get(name.lower())
+        return self._command
+
+    @cfunc
+    def _warm(self) -> None:
+        parser: Parser = self.parser
+        self.call.begin_window()
+        if parser.commands > 1 and self._queued is None:
+            number: i64
+            for number in range(parser.commands):
+                parser.select(number)
+                command: Command | None = self._look_up()
+                if command is not None and command.needs == READS:
+                    self.call.expect(command, parser, None if self.wrote else self._view, shared_lookahead)
+                else:
+                    shards: Shards | None = None if self._writer is None else self._writer.shards
+                    self.call.expect(command, parser, shards, shared_lookahead)
+            shared_lookahead.warm()
+
+    @cfunc
+    @inline
+    def _step(self, command: Command | None) -> i64:
+        count: i64 = self.parser.count
+        if command is None:
+            return self._reject(unknown_command(self.parser.arguments()))
+        if count != command.arity and not 0 < -command.arity <= count:
+            return self._reject(b"ERR wrong number of arguments for '%b' command" % command.name)
+        if command.scope & ~self.scopes:
+            if self.scopes == 0:
+                return self._reject(b"NOAUTH Authentication required.")
+            return self._reject(b"NOPERM this key has no permissions to run the '%b' command" % command.name)
+        if command.needs == TRANSACTS:
+            return self._transact(command)
+        if self._queued is not None and command.name not in (b"quit", b"reset"):
+            return self._enqueue(command)
+        stop: i64 = self._ready_for(command.needs)
+        if stop == GO_ON:
+            self._execute(command, self.parser)
+        return stop
+
+    @cfunc
+    @inline
+    def _ready_for(self, needs: i64) -> i64:
+        if needs == READS:
+            return GO_ON if self.wrote or self._view_is_current else NEEDS_VIEW
+        if needs == LOCAL or needs == ALONE:
+            return GO_ON if needs == LOCAL else NEEDS_ALONE
+        if self._writer is None:
+            return NEEDS_WRITER if self._refusal is None else GO_ON
+        if self._writer.shards.buffered_bytes >= self._room_bytes:
+            return NEEDS_WRITER
+        if needs == WRITES_BY_ORDER and self._writer.shards.unordered_entries() > SORTED_IN_PLACE_ENTRIES:
+            return NEEDS_ORDER
+        return GO_ON
+
+    @cfunc
+    @inline
+    def _execute(self, command: Command, parser: Parser) -> None:
+        command.calls += 1
+        if command.needs == LOCAL or (command.needs == READS and not self.wrote):
+            self.call.run(command, parser, self._view, None)
+        elif self._writer is None:
+            self._reply.error(self._refusal or b"")
+        elif command.needs == READS:
+            if self._replies is None:
+                self._replies = Replies(self._reply.resp3)
+            self._replies.leave_gap(command, parser, self._writer.shards.buffered_records, self._reply.buffer.size)
+        else:
+            self._start_writing(self._writer)
+            self.call.run(command, parser, self._writer.shards, self._writer)
+
+    @cfunc
+    @inline
+    def _start_writing(self, writer: Writer) -> None:
+        if not self.wrote:
+            self.wrote = True
+            writer.shards.advance_time(writer.shards._clock())
+
+    @cfunc
+    def _reject(self, error: bytes) -> i64:
+        self._doomed = self._queued is not None
+        self._reply.error(error)
+        return GO_ON
+
+    # Transactions
+
+    @cfunc
+    def _enqueue(self, command: Command) -> i64:
+        assert self._queued is not None and self._queued_arguments is not None
+        if command.needs == ALONE:
+            return self._reject(b"ERR '%b' is not supported inside MULTI" % command.name)
+        if self._queued_arguments.buffer.size > limits.TRANSACTION_BYTES:
+            return self._reject(b"ERR a transaction may have %d bytes at most" % limits.TRANSACTION_BYTES)
+        if not self._doomed:
+            self._queued.append(command)
+            copy_command(self.parser, self._queued_arguments)
+        self._reply.buffer.append(b"+QUEUED\r\n")
+        return GO_ON
+
+    @cfunc
+    def _transact(self, command: Command) -> i64:
+        if command.name == b"watch":
+            return self._start_watching(command)
+        if command.name == b"multi" and self._queued is not None:
+            self._reply.error(b"ERR MULTI calls can not be nested")
+        elif command.name == b"multi":
+            self._queued, self._queued_arguments = [], Reply()
+            self._reply.value("OK")
+        elif self._queued is None:
+            self._reply.error(b"ERR %b without MULTI" % command.name.upper())
+        elif command.name == b"discard":
+            self.end_transaction()
+            self._reply.value("OK")
+        elif self._doomed:
+            self.end_transaction()
+            self._reply.error(b"EXECABORT Transaction discarded because of previous errors.")
+        else:
+            return self._run_transaction(command)
+        command.calls += 1
+        return GO_ON
+
+    @cfunc
+    def _start_watching(self, command: Command) -> i64:
+        """It counts as a write, so that the reads after it see all that the shards hold."""
+        stop: i64 = self._ready_for(TRANSACTS)
+        if self._queued is not None:
+            self._reply.error(b"ERR WATCH inside MULTI is not allowed")
+        elif stop != GO_ON:
+            return stop
+        elif self._writer is None:
+            self._reply.error(self._refusal or b"")
+        else:
+            if self._watch is None or self._watched_shards is None:
+                self._watch, self._watched_shards = Watch(), self._writer.shards
+            names: list[bytes] = self.parser.arguments()[1:]
+            if len(self._watch.names) + len(names) > limits.WATCHED_KEYS:
+                self._reply.error(b"ERR a connection may watch %d keys at most" % limits.WATCHED_KEYS)
+                return GO_ON
+            self._start_writing(self._writer)
+            if self._watched_shards is self._writer.shards:
+                for name in names:
+                    self._watched_shards.watch(self._watch, name[: limits.ID_BYTES + 1])
+            self._reply.value("OK")
+        command.calls += 1
+        return GO_ON
+
+    @cfunc
+    def _run_transaction(self, command: Command) -> i64:
+        assert self._queued is not None and self._queued_arguments is not None
+        queued: list[Command] = self._queued
+        needs: i64 = TRANSACTS if self._watch is not None else READS
+        each: Command
+        for each in queued:
+            if each.needs != READS and each.needs != LOCAL and needs != WRITES_BY_ORDER:
+                needs = each.needs
+        stop: i64 = self._ready_for(needs)
+        if stop != GO_ON:
+            return stop
+        command.calls += 1
+        parser: Parser = Parser(self._queued_arguments.take())
+        if needs != READS and self._writer is not None:
+            self._start_writing(self._writer)
+        tripped: bint = self._is_tripped()
+        self.end_transaction()
+        if needs != READS and self._writer is None:
+            self._reply.error(self._refusal or b"")
+        elif tripped:
+            self._reply.null(True)
+        else:
+            self.call.begin_window()
+            self._reply.array(len(queued))
+            for each in queued:
+                advance_to_command(parser)
+                if self._reply.buffer.size > MOST_PLACED_REPLY_BYTES and each.needs == READS:
+                    self._reply.error(b"ERR the transaction's replies are too large")
+                else:
+                    self._execute(each, parser)
+                parser.current += 1
+        return GO_ON
+
+    @cfunc
+    def _is_tripped(self) -> bint:
+        if self._watch is None or self._writer is None:
+            return False
+        for name in self._watch.names:
+            self._writer.shards.board(name)  # an expiry that is due trips it too
+        return self._watch.tripped or self._watched_shards is not self._writer.shards
+
+    @ccall
+    def unwatch(self) -> None:
+        if self._watch is not None and self._watched_shards is not None:
+            self._watched_shards.unwatch(self._watch)
+        self._watch = self._watched_shards = None
+
+    @ccall
+    def end_transaction(self) -> None:
+        self.unwatch()
+        self._queued = self._queued_arguments = None
+        self._doomed = False
+
+
+@cfunc
+def unknown_command(arguments: list[bytes]) -> bytes:
+    shown: bytes = b""
+    for argument in arguments[1:]:
+        if len(shown) < 128:
+            shown += b"'%b' " % argument[: 128 - len(shown)]
+    if not shown:
+        return b"ERR unknown command '%b'" % arguments[0][:128]
+    return b"ERR unknown command '%b', with args beginning with: %b" % (arguments[0][:128], shown)

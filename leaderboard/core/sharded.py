@@ -1,0 +1,120 @@
+"""A board's order on the write side, merged from the sorted indexes of the 64 shards."""
+
+import cython
+from cython import bint, ccall, cclass, cfunc, final, longlong as i64
+
+from .buffer import Buffer
+from .entry import SHARD_COUNT, WHOLE_ORDER, compare_entries, shard_of
+from .index import Index
+from .layout import Layout
+from .ranked import Members, Ranked
+
+
+@final
+@cython.no_gc
+@cclass
+class ShardedRanking(Ranked):
+    """Valid until the next write."""
+
+    _indexes: list[Index]
+
+    def __init__(self, board_id: i64, layout: Layout, count: i64, indexes: list[Index]) -> None:
+        self.id = board_id
+        self.layout = layout
+        self.count = count
+        self._indexes = indexes
+
+    @ccall
+    def index_of(self, player: bytes) -> Index:
+        return self._indexes[shard_of(Buffer(player), 0, len(player))]
+
+    @ccall
+    def count_before(self, probe: Buffer, at: i64, depth: i64, with_equals: bint) -> i64:
+        count: i64 = 0
+        index: Index
+        for index in self._indexes:
+            count += index.count_before(self.id, probe, at, depth, with_equals) - index.start_of(self.id)
+        return count
+
+    @ccall
+    def members(self, start: i64, stop: i64) -> Members:
+        firsts: Buffer = Buffer()
+        ends: Buffer = Buffer()
+        index: Index
+        for index in self._indexes:
+            firsts.append_word(index.start_of(self.id))
+            ends.append_word(index.start_of(self.id + 1))
+        firsts = self._cut(firsts, ends, start)
+        ends = self._cut(firsts, ends, stop - start)
+
+        merged: Index = Index(self.id, self.layout.floating, stop - start)
+        offsets: Buffer = Buffer()
+        shard: i64
+        item: i64
+        for shard in range(SHARD_COUNT):
+            index = self._indexes[shard]
+            offsets.size = 0
+            index.tree.copy_range(firsts.word(8 * shard), ends.word(8 * shard), offsets)
+            for item in range(0, offsets.size, 8):
+                merged.put(self.id, index.entries, offsets.word(item))
+        merged.sort_now()
+        offsets.size = 0
+        merged.tree.copy_range(0, stop - start, offsets)
+        return Members(self.layout, merged.entries, offsets)
+
+    @cfunc
+    def _cut(self, firsts: Buffer, ends: Buffer, wanted: i64) -> Buffer:
+        """Each shard's position after the best `wanted` of the entries between `firsts` and `ends`.
+
+        Each round takes the middle of the widest range as a pivot, and so halves them all, roughly.
+        """
+        lows: Buffer = Buffer()
+        highs: Buffer = Buffer()
+        splits: Buffer = Buffer()
+        lows.append_from(firsts, 0, firsts.size)
+        highs.append_from(ends, 0, ends.size)
+        splits.extend(firsts.size)
+        item: i64
+        while wanted:
+            undecided: i64 = 0
+            widest: i64 = 0
+            for item in range(0, lows.size, 8):
+                undecided += highs.word(item) - lows.word(item)
+            if undecided == wanted:
+                return highs
+            taken: i64 = 0
+            for item in range(0, lows.size, 8):
+                # No shard can give more than are wanted, or keep more than are left over.
+                low: i64 = max(lows.word(item), highs.word(item) - (undecided - wanted))
+                highs.set_word(item, min(highs.word(item), lows.word(item) + wanted))
+                taken += low - lows.word(item)
+                lows.set_word(item, low)
+                if highs.word(item) - low > highs.word(widest) - lows.word(widest):
+                    widest = item
+            wanted -= taken
+            if taken:
+                continue
+            pivot_index: Index = self._indexes[widest // 8]
+            pivot: i64 = pivot_index.tree.entry_at((lows.word(widest) + highs.word(widest)) // 2)
+            better: i64 = 0
+            for item in range(0, lows.size, 8):
+                splits.set_word(item, self._split(item // 8, lows.word(item), highs.word(item), pivot_index, pivot))
+                better += splits.word(item) - lows.word(item)
+            if better < wanted:
+                splits.set_word(widest, splits.word(widest) + 1)
+                lows.copy(0, splits, 0, splits.size)
+                wanted -= better + 1
+            else:
+                highs.copy(0, splits, 0, splits.size)
+        return lows
+
+    @cfunc
+    def _split(self, shard: i64, low: i64, high: i64, pivot_index: Index, pivot: i64) -> i64:
+        index: Index = self._indexes[shard]
+        while low < high:
+            middle: i64 = (low + high) // 2
+            if compare_entries(index.entries, index.tree.entry_at(middle), pivot_index.entries, pivot, WHOLE_ORDER) < 0:
+                low = middle + 1
+            else:
+                high = middle
+        return low

@@ -1,0 +1,97 @@
+"""Reading arguments as Redis does, with its complaints."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from leaderboard.core.resp_call import SYNTAX_ERROR
+from leaderboard.core.resp_reply import CommandError
+
+NOT_AN_INTEGER = b"ERR value is not an integer or out of range"
+PATTERN_BYTES = 4096
+
+_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,18}")
+_GLOB_PIECE = re.compile(rb"\[(\^?)((?:\\.|[^\]])*)\]?|\\(.)|(.)", re.S)
+_CLASS_PIECE = re.compile(rb"\\(.)|(.)-(.)|(.)", re.S)
+
+
+def syntax_error() -> CommandError:
+    return CommandError(SYNTAX_ERROR)
+
+
+def wrong_arity(name: bytes) -> CommandError:
+    return CommandError(b"ERR wrong number of arguments for '%b' command" % name)
+
+
+def integer(text: bytes, complaint: bytes = NOT_AN_INTEGER) -> int:
+    if not _INTEGER.fullmatch(text) or not -(2**63) <= (number := int(text)) < 2**63:
+        raise CommandError(complaint)
+    return number
+
+
+def positive(text: bytes, complaint: bytes) -> int:
+    if (number := integer(text, complaint)) < 1:
+        raise CommandError(complaint)
+    return number
+
+
+def glob(pattern: bytes) -> Callable[[bytes], object]:
+    """A test for Redis's patterns. It never backtracks past a `*`, so no pattern is slow."""
+    if len(pattern) > PATTERN_BYTES:
+        raise CommandError(b"ERR pattern is longer than %d bytes" % PATTERN_BYTES)
+    runs = [b""]
+    for piece in _GLOB_PIECE.finditer(pattern):
+        negated, members, escaped, plain = piece.groups()
+        if plain == b"*":
+            runs.append(b"")
+        elif members is not None:
+            runs[-1] += _character_class(bool(negated), members)
+        else:
+            runs[-1] += b"." if plain == b"?" else re.escape(escaped or plain)
+    if len(runs) > 1:
+        runs = [runs[0], *(b"(?>.*?%b)" % run for run in runs[1:-1] if run), b".*" + runs[-1]]
+    return re.compile(b"".join(runs), re.S).fullmatch
+
+
+def _character_class(negated: bool, members: bytes) -> bytes:
+    allowed: set[int] = set()
+    for escaped, first, last, plain in _CLASS_PIECE.findall(members):
+        allowed.update(escaped or plain or range(min(first + last), max(first + last) + 1))
+    listed = b"".join(b"\\x%02x" % byte for byte in range(256) if (byte in allowed) != negated)
+    return b"[%b]" % listed if listed else b"(?!)"
+
+
+@dataclass
+class Scan:
+    count: int = 10
+    matches: Callable[[bytes], object] = lambda name: True
+    type: bytes | None = None
+    no_values: bool = False
+
+
+def scan_cursor(text: bytes) -> int:
+    if not re.fullmatch(rb"\+?[0-9]{1,20}", text) or int(text) >= 2**64:
+        raise CommandError(b"ERR invalid cursor")
+    return min(int(text), 2**31 - 1)
+
+
+def scan_options(command: bytes, arguments: tuple[bytes, ...]) -> Scan:
+    scan = Scan()
+    rest = iter(arguments)
+    for word in rest:
+        option = word.lower()
+        if option == b"novalues":
+            if command != b"hscan":
+                raise CommandError(b"ERR NOVALUES option can only be used in HSCAN")
+            scan.no_values = True
+        elif (value := next(rest, None)) is None:
+            raise syntax_error()
+        elif option == b"count" and (count := integer(value)) > 0:
+            scan.count = min(count, 2**31 - 1)
+        elif option == b"match":
+            scan.matches = glob(value)
+        elif option == b"type" and command == b"scan":
+            scan.type = value.lower()
+        else:
+            raise syntax_error()
+    return scan
