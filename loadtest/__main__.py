@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 import httpx
-import msgspec
 import rich.box
 import rich.table
 from rich.console import Console
@@ -18,6 +17,7 @@ from rich.console import Console
 from .bench import Bench, Options
 from .ours import Address
 from .peers import installed_peers, missing_peers
+from .report import describe_setup, write_report
 from .scenarios import CHOICES
 from .tables import Table, remarks, targets_table, turns_table
 
@@ -49,7 +49,7 @@ def _parse_url(context: click.Context, option: click.Parameter, text: str | None
     type=click.IntRange(1, 5_000_000),
     help="Operations a second, sent open-loop. Without it, servers go flat out and the spike peaks at 220,000.",
 )
-@click.option("--duration", type=click.FloatRange(0.1, 600), help="Seconds of a turn: 2, or 8 for the spike.")
+@click.option("--duration", type=click.FloatRange(0.1, 600), help="Seconds of a turn: 2, or 6 for the spike.")
 @click.option("--repeats", type=click.IntRange(1, 99), default=3, help="Turns for each server. The median counts.")
 @click.option("--connections", type=click.IntRange(0, 1_000_000), default=15_000, help="Held idle in the spike.")
 @click.option("--url", callback=_parse_url, help="Test this server, in a game that is removed afterwards.")
@@ -90,7 +90,9 @@ def main(
     for line in missing:
         say(line)
     address = Address(url, resp_port, key) if url else None
-    with closing(Bench(Options(**sizes), address, installed, output, say)) as bench:
+    options = Options(**sizes)
+    setup = describe_setup(options, installed, url.netloc.decode() if url else None)
+    with closing(Bench(options, address, installed, output, say)) as bench:
         for scenario in (scenario for name in names for scenario in CHOICES[name]):
             for cells in targets_table([bench.outcome(scenario)]).rows:
                 say("  ".join(filter(None, cells)))
@@ -99,9 +101,9 @@ def main(
     outcomes = list(bench.outcomes.values())
     for table in (turns_table(outcomes), targets_table(outcomes)):
         _print(table)
-    for line in remarks(outcomes) + missing:
-        click.echo(line)
-    (output / "results.json").write_bytes(msgspec.json.encode(outcomes))
+    notes = remarks(outcomes) + missing
+    write_report(output, setup, outcomes, notes)
+    click.echo("\n".join([*notes, f"The report is {output / 'report.html'}, with results.json beside it."]))
     raise SystemExit(any(outcome.failed for outcome in outcomes))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import redis
 
@@ -17,6 +17,8 @@ from .peers import Installed, Peer
 from .processes import settle
 from .results import Outcome
 from .sides import Side
+
+AnySide = TypeVar("AnySide", bound=Side)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,27 +85,34 @@ class Bench:
                 self._ours = self._stack.enter_context(self.new_node())
         return self._ours
 
+    def node(self) -> Node:
+        if not isinstance(ours := self.ours(), Node):
+            raise Skipped("It watches a server's process, so it does not run with --url.")
+        return ours
+
     def peers(self) -> list[Peer]:
         if self._peers is None:
-            self._peers = self._stack.enter_context(self.new_peers())
+            self._peers = [Peer(each, self._new_directory(self._stack), self._stack) for each in self._installed]
         return self._peers
 
     @contextmanager
     def new_node(self, reader_of: Node | None = None) -> Iterator[Node]:
-        if self._address:
-            raise Skipped("It starts and stops servers of its own, so it does not run with --url.")
         with ExitStack() as stack:
             yield Node(self._new_directory(stack), stack, reader_of)
 
-    @contextmanager
-    def new_peers(self) -> Iterator[list[Peer]]:
-        with ExitStack() as stack:
-            yield [Peer(each, self._new_directory(stack), stack) for each in self._installed]
+    def turns(self, name: str, sides: Sequence[AnySide]) -> Iterator[AnySide]:
+        """Interleaved, so that a slow spell of the machine falls on all alike. Each starts with all at rest."""
+        for repeat in range(self.options.repeats):
+            for side in sides:
+                self.settle(sides)
+                self.say(f"{name}: {side.name}, turn {repeat + 1} of {self.options.repeats}")
+                yield side
 
     def settle(self, sides: Sequence[Side]) -> None:
         settle(pid for side in sides for pid in side.pids().values())
 
     def close(self) -> None:
+        """Stops the servers. The next scenario that asks for one gets a new one."""
         self._ours = self._peers = None
         self._stack.close()
 

@@ -1,10 +1,13 @@
 """This server: one that the load test starts with default settings, or one that the user names."""
 
 import asyncio
+import re
 import secrets
+import signal
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +19,10 @@ from leaderboard import limits
 from leaderboard.storage.embedded import EmbeddedPostgres
 
 from . import dialects
-from .dialects import Dialect
+from .dialects import Dialect, Volley
 from .errors import Failed, Skipped
 from .generator import Endpoint, Protocol
-from .processes import LOOPBACK, START_SECONDS, Program, free_port
+from .processes import LOOPBACK, START_SECONDS, Program, free_port, wait_until
 from .sides import Side
 from .stats import Scrape
 from .workloads import Population
@@ -73,10 +76,14 @@ class Ours(Side):
         return Endpoint(protocol, url.host, self._address.resp_port, self._key)
 
     def dialect(self, protocol: Protocol) -> Dialect:
-        if protocol == "resp":
-            return dialects.resp
+        return dialects.resp if protocol == "resp" else self._api(self._key)
+
+    def checkpoint_volley(self) -> Volley:
+        return self._api(self._address.admin_key or self._key).post(b"checkpoints", b""), 0, 0, 0
+
+    def _api(self, key: str) -> dialects.Api:
         url = self._address.url
-        headers = b"Host: %b\r\nAuthorization: Bearer %b\r\n" % (url.netloc, self._key.encode())
+        headers = b"Host: %b\r\nAuthorization: Bearer %b\r\n" % (url.netloc, key.encode())
         return dialects.Api(b"%b/v1/games/%b" % (url.raw_path.rstrip(b"/"), self.game.encode()), headers)
 
     def pids(self) -> dict[str, int]:
@@ -147,6 +154,30 @@ class Node(Ours):
     def wait_until_ready(self) -> None:
         """The port opens before the node serves it."""
         self._request("GET", "/readyz")
+
+    def wait_until_owner(self) -> None:
+        """After a kill, the old lease has to run out first."""
+
+        def takes_writes() -> bool:
+            with suppress(Failed):
+                return self.call("PUT", "/boards/probe").is_success
+            return False
+
+        wait_until(takes_writes, f"{NAME} to take writes")
+
+    def restart(self, how: signal.Signals = signal.SIGTERM) -> float:
+        """The milliseconds until the game, which loads on first use, has answered a read."""
+        self.program.stop(how)
+        self.program.start()
+        self.wait_until_ready()
+        started = time.perf_counter()
+        self.call("GET", f"{BOARD}/entries", params={"limit": 1})
+        return 1000 * (time.perf_counter() - started)
+
+    def replay_ms(self) -> float:
+        if found := re.search(rf"Loaded game '{self.game}' .* log bytes in ([\d.]+) ms", self.program.output()):
+            return float(found[1])
+        raise Failed(f"The log of {NAME} does not say how long the replay took.")
 
     def pids(self) -> dict[str, int]:
         return {"server": self.program.pid, "Postgres": self.postgres.pid}

@@ -13,7 +13,7 @@ from typing import Any, cast
 import redis
 
 from . import dialects
-from .dialects import Dialect
+from .dialects import Dialect, Volley, command
 from .errors import Skipped
 from .generator import Endpoint, Protocol
 from .processes import LOOPBACK, START_SECONDS, Program, free_port, wait_until
@@ -84,6 +84,14 @@ class Peer(Side):
         wait_until(self._is_not_rewriting, f"{self.name} to finish an earlier rewrite")
         self._control.bgrewriteaof()
         wait_until(self._is_not_rewriting, f"{self.name} to rewrite its log")
+
+    def checkpoint_volley(self) -> Volley:
+        # The reply is skipped, because it is an error if a rewrite happens to be running already.
+        return command(b"CLIENT", b"REPLY", b"SKIP") + command(b"BGREWRITEAOF") + command(b"PING"), 1, 0, 0
+
+    def allow_clients(self, count: int) -> None:
+        if count > self.info("clients")["maxclients"]:
+            self._control.config_set("maxclients", count)
 
     def catch_up(self) -> None:
         self._control.ping()

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from . import dialects
-from .dialects import Dialect, command
+from .dialects import Dialect, Volley, command
 from .errors import Failed
 from .generator import READ_BYTES, Endpoint, Protocol, closed_loop, connected
 from .processes import Program
@@ -45,6 +45,10 @@ class Side(ABC):
     @abstractmethod
     def checkpoint(self) -> None:
         """Returns once it is written."""
+
+    @abstractmethod
+    def checkpoint_volley(self) -> Volley:
+        """Starts one from within the generator's loop."""
 
     @abstractmethod
     def catch_up(self) -> None:

@@ -88,12 +88,9 @@ class Throughput:
             side.hold(population, shape.protocol)
             source = itertools.cycle(pool(side.dialect(shape.protocol), shape.depth))
             sources[side] = dialects.with_idempotency_keys(source) if shape.idempotency_keys else source
-        bench.settle(sides)
         runs: dict[str, list[Run]] = {side.name: [] for side in sides}
-        for repeat in range(bench.options.repeats):
-            for side in sides:
-                bench.say(f"{self.name}: {side.name}, turn {repeat + 1} of {bench.options.repeats}")
-                runs[side.name].append(_turn(bench, side, shapes[side], sources[side]))
+        for side in bench.turns(self.name, sides):
+            runs[side.name].append(_turn(bench, side, shapes[side], sources[side]))
         if "add" in dict(self.mix):
             for side in sides:
                 bench.say(f"{self.name}: adding up the scores in {side.name}")
