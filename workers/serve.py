@@ -84,10 +84,11 @@ async def _serve(options: ServeOptions, settings: Settings) -> None:
         http = HttpServer(App(games, access))
         await _listen(stack, listener, lambda: Connection(http), http.drain)
         if resp_listener is not None:
+            games.context.resp_port = resp_listener.getsockname()[1]
             resp = RespServer(games, access)
             games.context.metrics.registry.register(RespMetrics(resp))
             await _listen(stack, resp_listener, lambda: RespConnection(resp), resp.drain)
-            print(f"Redis clients can connect to port {resp_listener.getsockname()[1]}")
+            print(f"Redis clients can connect to port {games.context.resp_port}")
         _greet(options, listener.getsockname()[1])
         with suppress(asyncio.CancelledError):
             await asyncio.Future()

@@ -24,6 +24,7 @@ class Context:
         self.metrics = Metrics()
         self.lease = Lease(database)
         self.streaming = False  # whether every new commit reaches this node
+        self.resp_port: int | None = None  # where this node speaks the Redis protocol
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, Result], name: str) -> asyncio.Task[Result]:

@@ -92,7 +92,7 @@ def live(call: Call) -> Response:
 def ready(call: Call) -> Response:
     if call.games.loaded(DEFAULT_GAME) is None:
         raise Unavailable("not_ready", "The default game is not loaded.")
-    return json_response({"status": "ready"})
+    return json_response({"status": "ready", "resp_port": call.games.context.resp_port})
 
 
 @route("GET /metrics", "metrics", "server")
