@@ -15,6 +15,7 @@ import rich.table
 from rich.console import Console
 
 from .bench import Bench, Options
+from .errors import Failed
 from .ours import Address
 from .peers import installed_peers, missing_peers
 from .report import describe_setup, write_report
@@ -93,7 +94,12 @@ def main(
     options = Options(**sizes)
     setup = describe_setup(options, installed, url.netloc.decode() if url else None)
     with closing(Bench(options, address, installed, output, say)) as bench:
-        for scenario in (scenario for name in names for scenario in CHOICES[name]):
+        if address:
+            try:
+                bench.ours().scrape()
+            except Failed as error:
+                raise click.ClickException(f"Check --url and --key. {error}") from None
+        for scenario in dict.fromkeys(scenario for name in names for scenario in CHOICES[name]):
             for cells in targets_table([bench.outcome(scenario)]).rows:
                 say("  ".join(filter(None, cells)))
             gc.collect()

@@ -24,7 +24,7 @@ def _figure(title: str, height: int, shapes: Sequence[str], legend: str = "") ->
 
 
 def bars(title: str, values: Mapping[str, float]) -> str:
-    left, room = 90, WIDTH - 170
+    left, room = 120, WIDTH - 210
     shapes = []
     for at, (name, value) in enumerate(values.items()):
         middle, length = BAR_HEIGHT * (at + 0.5), room * value / max(values.values())

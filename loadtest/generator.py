@@ -17,12 +17,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .dialects import Volley, command
-from .errors import Failed
+from .errors import Failed, Skipped
 
 Protocol = Literal["resp", "http"]
 
 PATIENCE_SECONDS = 30.0
 READ_BYTES = 64 * 1024
+PLANNED_AT_MOST = 20_000_000  # an open loop holds its whole schedule in memory
 
 _MINUS = ord("-")
 _WEBDIS_REFUSAL = re.compile(rb'\{"[A-Z]+":(?:null|\[false)')  # it comes with the status 200
@@ -79,9 +80,7 @@ class RespClient(Client):
         if _MINUS in data or not data:
             raise _refused(data[max(data.find(b"-") - 1, 0) :])
         self.awaited = awaited = self.awaited - data.count(b"\n")
-        if awaited < 0:
-            raise Failed("The server sent more replies than it was asked for.")
-        return not awaited
+        return not awaited or _unfinished(awaited)
 
 
 class HttpClient(Client):
@@ -93,7 +92,7 @@ class HttpClient(Client):
             raise _refused(data)
         if self.awaited:
             self.awaited -= len(data)
-            return not self.awaited
+            return not self.awaited or _unfinished(self.awaited)
         if self.head:
             data, self.head = self.head + data, b""
         body = data.find(b"\r\n\r\n") + 4
@@ -104,7 +103,13 @@ class HttpClient(Client):
         if not data.startswith(b"HTTP/1.1 2") or length == 6 or _WEBDIS_REFUSAL.match(data, body):
             raise _refused(data[: data.find(b"\r")] + b" " + data[body:])
         self.awaited = awaited = body + int(data[length : data.find(b"\r", length)]) - len(data)
-        return not awaited
+        return not awaited or _unfinished(awaited)
+
+
+def _unfinished(awaited: int) -> bool:
+    if awaited < 0:
+        raise Failed("The server sent more than it was asked for.")
+    return False
 
 
 def _refused(reply: bytes) -> Failed:
@@ -222,8 +227,14 @@ def open_loop(streams: Sequence[Stream]) -> float:
                 free.append(client)
 
 
+def check_plan_size(count: float) -> None:
+    if count > PLANNED_AT_MOST:
+        raise Skipped(f"It would plan {count:,.0f} requests; {PLANNED_AT_MOST:,} fit. Lower --rate or --duration.")
+
+
 def paced(clients: list[Client], source: Iterator[Volley], seconds: float, volleys_per_second: float) -> Tally:
     count = max(round(seconds * volleys_per_second), 1)
+    check_plan_size(count)
     stream = Stream(clients, source, [(number + 1) / volleys_per_second for number in range(count)])
     started = open_loop([stream])
     return Tally(stream.operations, stream.points, started, stream.latencies())

@@ -17,7 +17,7 @@ from . import dialects
 from .bench import Bench
 from .dialects import AROUND_SIZE, Dialect, Volley
 from .errors import Failed
-from .generator import Protocol, Stream, closed_loop, connected, open_loop
+from .generator import Protocol, Stream, check_plan_size, closed_loop, connected, open_loop
 from .ours import NAME
 from .results import Moment, Outcome, Row, Target, against_best
 from .sides import BATCH_SCORES, Side
@@ -75,6 +75,7 @@ class Plan:
     """The same operations at the same times for every server and every turn."""
 
     def __init__(self, population: Population, peak: int, seconds: float) -> None:
+        check_plan_size(peak * seconds)
         self.population = population
         self.seconds = seconds
         self.writes_due = ramp(peak / BATCH_SCORES, seconds)
@@ -161,7 +162,8 @@ class Spike:
 
 
 def check_scores(name: str, found: dict[bytes, float], expected: dict[bytes, int]) -> None:
-    if wrong := [] if found == expected else sorted({player for player, _ in found.items() ^ expected.items()}):
+    if found != expected:
+        wrong = sorted({player for player, _ in found.items() ^ expected.items()})
         raise Failed(
             f"{name} has wrong scores for {len(wrong):,} players: "
             f"{wrong[0].decode()} has {found.get(wrong[0])}, not {expected.get(wrong[0])}."

@@ -58,9 +58,12 @@ def turns_table(outcomes: Sequence[Outcome]) -> Table:
 
 
 def remarks(outcomes: Sequence[Outcome]) -> list[str]:
-    return [
+    lines = [
         f"{outcome.scenario}: {text}"
         for outcome in outcomes
         for text in (outcome.failed, outcome.skipped, *outcome.notes)
         if text
     ]
+    if any(outcome.runs or outcome.timelines for outcome in outcomes):
+        lines.append("View lag, GC pauses and loop stalls come from /metrics: each is the upper edge of its bucket.")
+    return lines

@@ -1,0 +1,222 @@
+"""The load test's arithmetic, its checks, and tiny runs from end to end. Nothing here asserts a speed."""
+
+import asyncio
+import itertools
+import json
+import math
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+from prometheus_client import generate_latest
+
+from leaderboard.metrics import Metrics
+from loadtest import dialects, spike
+from loadtest.errors import Failed
+from loadtest.generator import HttpClient, RespClient, Stream, open_loop
+from loadtest.ours import Address, Ours
+from loadtest.results import Row, Run, Target, against_best, median_run
+from loadtest.scenarios import CHOICES
+from loadtest.stats import Scrape, percentiles_ms
+from loadtest.workloads import WRITES, Population, Variant
+from tests.support.api import ADMIN_KEY
+
+ROOT = Path(__file__).parents[1]
+TINY = ["--players", "1000", "--duration", "0.1", "--repeats", "1", "--connections", "20"]
+
+
+def test_percentiles_are_by_nearest_rank():
+    seconds = [number / 1000 for number in range(1000, 0, -1)]
+    assert percentiles_ms(seconds) == pytest.approx({50: 500, 90: 900, 99: 990, 99.9: 999, 100: 1000})
+    assert set(percentiles_ms([0.25]).values()) == {250}
+
+
+def test_a_histogram_gives_the_upper_edge_for_what_came_between_two_scrapes():
+    metrics = Metrics()
+
+    def scrape():
+        return Scrape.parse(generate_latest(metrics.registry).decode())
+
+    metrics.view_lag_seconds.observe(4)
+    before = scrape()
+    for seconds in [0.0015] * 99 + [0.03]:
+        metrics.view_lag_seconds.observe(seconds)
+    metrics.cache_hits.inc(7)
+    between = scrape() - before
+    assert (between.bound_ms("view_lag", 99), between.bound_ms("view_lag", 100)) == (2, 50)
+    assert (between.bound_ms("gc_pause", 100), between.count("cache_hits")) == (0, 7)
+
+
+def test_the_hardest_peer_is_the_one_to_beat():
+    peers = {"Redis": 100.0, "Valkey": 200.0}
+    speed = against_best("", "/s", 500, Target("at least", 3), peers)
+    size = against_best("", "B", 75, Target("at most", 0.75), peers)
+    assert (speed.other_name, speed.ratio, speed.verdict) == ("Valkey", 2.5, "missed")
+    assert (size.other_name, size.ratio, size.verdict) == ("Redis", 0.75, "met")
+    assert against_best("", "/s", 500, Target("at least", 3), {}).verdict == "no peer"
+    assert Row("", "ms", 3.1, Target("at most", 3, relative=False), other=100).verdict == "missed"
+
+
+def test_the_median_turn_counts():
+    assert median_run([Run(rate, {}, {}, None) for rate in (9, 1, 5)]).per_second == 5
+
+
+def test_the_ramp_rises_and_then_holds():
+    per_second = Counter(math.ceil(round(due, 6)) for due in spike.ramp(100, 12))
+    assert [per_second[second] for second in range(1, 14)] == [25, 75, *[100] * 10, 0]
+
+
+def test_a_pool_reaches_every_player_once():
+    population = Population(5000)
+    players = [player for _, _, player, _ in population.playing(WRITES)]
+    assert sorted(players) == [player for _, _, player, _ in population.loading()] != players
+    assert {len(population.player(entry)) for entry in (0, 1_199_999, 11_999_999)} == {14}
+    assert len(Population(1, ids="uuid").player(0)) == 36
+    assert Variant(times=5_000_000 / 1_200_000, board_size=50).of(1_200_000).boards == 100_000
+
+
+def test_each_rising_write_is_a_new_best():
+    population = Population(1000, scores="rising")
+    scores = {player: score for _, _, player, score in population.loading()}
+    for _, _, player, points in list(population.playing(WRITES)) * 2:
+        assert scores[player] + points > max(scores.values())
+        scores[player] += points
+
+
+def test_idempotency_keys_never_repeat():
+    volley = dialects.Api(b"/v1/games/g", b"")([("add", b"arena", b"ada", 1)])
+    assert len(set(itertools.islice(dialects.with_idempotency_keys(itertools.repeat(volley)), 50))) == 50
+
+
+@contextmanager
+def talking(kind):
+    near, far = socket.socketpair()
+    with near, far:
+        yield kind(near), far
+
+
+def receive_in_pieces(kind, lines, pieces):
+    with talking(kind) as (client, server):
+        client.send(b"request", lines, 0)
+        return [server.sendall(piece) or client.receive() for piece in pieces]
+
+
+@pytest.mark.parametrize(
+    ("kind", "lines", "reply"),
+    [
+        (RespClient, 3, b"$2\r\n15\r\n:7\r\n"),
+        (HttpClient, 0, b'HTTP/1.1 200 OK\r\ncontent-length: 20\r\n\r\n{"next_cursor":null}'),
+        (HttpClient, 0, b'HTTP/1.1 200 OK\r\nContent-Length: 14\r\nETag: "1"\r\n\r\n{"ZREVRANK":3}'),
+    ],
+)
+def test_a_reply_ends_with_its_last_byte_wherever_it_is_cut(kind, lines, reply):
+    for cut in range(1, len(reply)):
+        assert receive_in_pieces(kind, lines, [reply[:cut], reply[cut:]]) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply"),
+    [
+        (RespClient, b":1\r\n-READONLY no\r\n"),
+        (RespClient, b":1\r\n$-1\r\n"),
+        (RespClient, b":1\r\n:2\r\n:3\r\n"),
+        (HttpClient, b"HTTP/1.1 503 Service Unavailable\r\ncontent-length: 2\r\n\r\n{}"),
+        (HttpClient, b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}{}"),
+        (HttpClient, b'HTTP/1.1 200 OK\r\nContent-Length: 17\r\n\r\n{"ZREVRANK":null}'),
+        (HttpClient, b'HTTP/1.1 200 OK\r\nContent-Length: 25\r\n\r\n{"ZINCRBY":[false,"ERR"]}'),
+    ],
+)
+def test_a_refusal_fails_the_scenario(kind, reply):
+    with pytest.raises(Failed):
+        receive_in_pieces(kind, 2, [reply])
+
+
+def test_an_open_loop_counts_the_wait_for_a_connection():
+    delay_seconds = 0.02
+
+    def answer_slowly(server):
+        for _ in range(5):
+            server.recv(1)
+            time.sleep(delay_seconds)
+            server.sendall(b":1\r\n")
+
+    with talking(RespClient) as (client, server):
+        threading.Thread(target=answer_slowly, args=(server,), daemon=True).start()
+        stream = Stream([client], itertools.repeat((b"x", 1, 1, 3)), [0.0] * 5)
+        open_loop([stream])
+    assert (stream.operations, stream.points) == (5, 15)
+    assert stream.latencies()[-1] >= 5 * delay_seconds
+
+
+def test_points_on_the_wrong_player_are_noticed():
+    with pytest.raises(Failed, match=r"2 players: ada has 1\.0, not 2"):
+        spike.check_scores("it", {b"ada": 1.0, b"bo": 2.0}, {b"ada": 2, b"bo": 1})
+
+
+async def test_a_lost_write_is_noticed(make_server, database):
+    server = await make_server("--database-url", database.url).start()
+    with ExitStack() as stack:
+        ours = Ours(Address(httpx.URL(server.api.url), None, ADMIN_KEY), stack)
+        ours.hold(Population(1500), "http")
+        ours.check_totals()
+        ours.points += 1
+        with pytest.raises(Failed, match="but acknowledged"):
+            ours.check_totals()
+
+
+def loadtest(output, *arguments):
+    command = [sys.executable, "-m", "loadtest", "--output", output, *arguments]
+    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def results_of(output, *arguments):
+    process = loadtest(output, *TINY, *arguments)
+    printed, _ = process.communicate()
+    assert process.returncode == 0, printed
+    assert sorted(path.name for path in output.iterdir()) == ["report.html", "results.json"]
+    return {each["scenario"]: each for each in json.loads((output / "results.json").read_text())["scenarios"]}
+
+
+@pytest.mark.timeout(300)
+def test_a_tiny_run_gives_every_figure(tmp_path):
+    results = results_of(tmp_path, "--scenario", "default", "--scenario", "shapes")
+    assert list(results) == [scenario.name for scenario in CHOICES["default"] + CHOICES["shapes"]]
+    assert all(result["rows"][0]["verdict"] for result in results.values())
+    page = (tmp_path / "report.html").read_text()
+    assert "The spike over time" in page
+    assert "<polyline" in page
+
+
+async def test_the_users_server_is_left_as_it_was(make_server, database, tmp_path):
+    url = (await make_server("--database-url", database.url).start()).api.url
+    options = ["--url", url, "--key", ADMIN_KEY, "--no-peers", "--rate", "500"]
+    scenarios = ["--scenario", "write-http", "--scenario", "write-resp", "--scenario", "memory"]
+    results = await asyncio.to_thread(results_of, tmp_path / "report", *options, *scenarios)
+    assert results["write-http"]["rows"][0]["ours"] > 0
+    assert "--resp-port" in results["write-resp"]["skipped"]
+    assert "--url" in results["memory"]["skipped"]
+    async with httpx.AsyncClient(headers={"Authorization": f"Bearer {ADMIN_KEY}"}, trust_env=False) as client:
+        games = (await client.get(f"{url}/v1/games")).json()["games"]
+    assert games == [{"id": "default", "version": 0}]
+
+
+def test_an_interrupted_run_leaves_nothing_behind(tmp_path):
+    with loadtest(tmp_path, "--scenario", "rank-http", "--players", "1000", "--rate", "10", "--duration", "60") as run:
+        assert any("turn 1" in line for line in run.stdout)
+        servers = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(signal.SIGTERM)
+        run.communicate()
+    assert servers
+    for server in servers:
+        with suppress(psutil.NoSuchProcess):
+            assert server.status() == psutil.STATUS_ZOMBIE
+    assert not list(tmp_path.iterdir())
