@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import click
 
 from leaderboard.engine.settings import Settings
 from leaderboard.errors import StartupError
+
+from .remote import CommandFailed, Remote
 
 DEFAULTS = Settings()
 
@@ -24,6 +27,16 @@ def setting(name: str, text: str, kind: click.ParamType[Any]) -> Callable[[Any],
     return option(name, text, type=kind, default=getattr(DEFAULTS, name.removeprefix("--").replace("-", "_")))
 
 
+data_dir_option = option(
+    "--data-dir",
+    "Holds the admin key and the embedded Postgres.",
+    type=click.Path(path_type=Path),
+    default="data",
+)
+url_option = option("--url", "The server. Its key is read from LEADERBOARD_KEY.", default="http://127.0.0.1:8080")
+game_option = option("--game", "The game, if not the default one.")
+
+
 @click.group(context_settings={"max_content_width": 110})
 @click.version_option(package_name="leaderboard-engine")
 def main() -> None:
@@ -31,12 +44,7 @@ def main() -> None:
 
 
 @main.command()
-@option(
-    "--data-dir",
-    "Holds the admin key and the embedded Postgres.",
-    type=click.Path(path_type=Path),
-    default="data",
-)
+@data_dir_option
 @option("--database-url", "Use this Postgres instead of the embedded one.")
 @option("--replication-url", "Reach Postgres here for the log's stream, past a connection pooler.")
 @option("--host", "The address to listen on.", default="127.0.0.1")
@@ -60,4 +68,32 @@ def serve(**given: Any) -> None:
     try:
         uvloop.run(serve(options, Settings(**given)))
     except StartupError as error:
+        raise click.ClickException(str(error)) from None
+
+
+@main.command("import")
+@option("--from-redis", "The database to copy: redis://[USER:PASSWORD@]HOST[:PORT][/N].", metavar="URL", required=True)
+@option("--match", "Only the keys that match this Redis pattern.", metavar="PATTERN", default="*")
+@option("--if-absent", "Add only what is missing here. Safe beside dual writes.", is_flag=True)
+@option("--repair", "Change and remove members here until each key agrees with Redis.", is_flag=True)
+@url_option
+@game_option
+@data_dir_option
+def import_(
+    from_redis: str, match: str, if_absent: bool, repair: bool, url: str, game: str | None, data_dir: Path
+) -> None:
+    """Copy sorted sets, hashes and their expiry from Redis, then compare both sides.
+
+    The server needs --resp-port, and --url may also be that port's redis:// address.
+    Database N goes to the game dbN, and 0 to the default one, unless --game names another.
+    """
+    from .redis_import import Mode, import_from_redis
+
+    if if_absent and repair:
+        raise click.ClickException("--if-absent keeps what is here and --repair changes it. Choose one.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a key made for this run is revoked
+    mode = Mode.REPAIR if repair else Mode.IF_ABSENT if if_absent else Mode.OVERWRITE
+    try:
+        import_from_redis(from_redis, Remote.find(url, data_dir), game, match, mode)
+    except CommandFailed as error:
         raise click.ClickException(str(error)) from None
