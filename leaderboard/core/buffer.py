@@ -226,6 +226,12 @@ class Buffer:
     @cfunc
     @inline
     def same(self, at: i64, other: Buffer, other_at: i64, length: i64) -> bint:
+        if 8 <= length <= 16:  # most ids, for which a call to the library costs more than comparing
+            return self.word(at) == other.word(other_at) and self.word(at + length - 8) == other.word(
+                other_at + length - 8
+            )
+        if 4 <= length < 8:
+            return self.u32(at) == other.u32(other_at) and self.u32(at + length - 4) == other.u32(other_at + length - 4)
         self._check(at, length)
         other._check(other_at, length)
         if cython.compiled:

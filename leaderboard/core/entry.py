@@ -140,13 +140,20 @@ def result_depth(source: Buffer, at: i64) -> i64:
 
 @cfunc
 def compare_entries(first: Buffer, first_at: i64, second: Buffer, second_at: i64, depth: i64) -> i64:
-    """Zero if equal through `depth` words; negative if the first is better."""
+    """Zero if equal through `depth` words; negative if the first is better.
+
+    Never -1, which would make the caller look for an error.
+    """
+    first_word: i64 = first.word(first_at + SCORE_AT)
+    second_word: i64 = second.word(second_at + SCORE_AT)
+    if first_word != second_word or depth == 1:
+        return 2 * ((first_word > second_word) - (first_word < second_word))
     step: i64
-    for step in range(min(depth, result_depth(first, first_at) + 2 + player_length(first, first_at) // 7)):
-        first_word: i64 = order_word(first, first_at, step)
-        second_word: i64 = order_word(second, second_at, step)
+    for step in range(1, min(depth, result_depth(first, first_at) + 2 + player_length(first, first_at) // 7)):
+        first_word = order_word(first, first_at, step)
+        second_word = order_word(second, second_at, step)
         if first_word != second_word:
-            return -2 if first_word < second_word else 2  # -1 would make the caller look for an error
+            return 2 * ((first_word > second_word) - (first_word < second_word))
     return 0
 
 

@@ -12,12 +12,12 @@ from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong 
 from .arena import Arena
 from .buffer import Buffer
 from .entry import PLAYER_AT, entry_size, hash_entry, hash_player, player_length
+from .nodes import NODE_SLOTS
 from .sorting import Sorter
 from .table import Table
-from .tree import NODE_SLOTS, Tree
+from .tree import Tree
 
 SHARED: Final = 0  # in place of a board id
-LOOKAHEAD_ITEMS: Final = 32
 # The lookups between two that are reported to `sampled_steps`.
 SAMPLE_EVERY: Final = 256
 
@@ -165,48 +165,3 @@ class Index:
         if self.ordered:
             assert count == self.tree.count
             self.tree.check()
-
-
-@final
-@cython.no_gc
-@cclass
-class Lookahead:
-    """Overlaps the cache misses of the next few lookups, which otherwise cost more than all else."""
-
-    _indexes: list[Index | None]
-    _words: Buffer  # a hash and a guessed entry for each
-    _count: i64
-
-    def __init__(self) -> None:
-        self._indexes = [None] * LOOKAHEAD_ITEMS
-        self._words = Buffer()
-        self._words.reserve(16 * LOOKAHEAD_ITEMS)
-        self._count = 0
-
-    @cfunc
-    @inline
-    def expect(self, index: Index, hashed: i64) -> None:
-        index.table.warm(hashed)
-        self._indexes[self._count] = index
-        self._words.set_word(16 * self._count, hashed)
-        self._count += 1
-
-    @cfunc
-    def warm(self) -> None:
-        """Start loading the expected entries, then their leaves."""
-        index: Index
-        item: i64
-        at: i64
-        for item in range(self._count):
-            index = self._indexes[item]  # type: ignore[assignment]
-            at = index.table.guess(self._words.word(16 * item))
-            self._words.set_word(16 * item + 8, at)
-            index.entries.prefetch(at - 7)
-            index.entries.prefetch(at + 32)
-        for item in range(self._count):
-            index = self._indexes[item]  # type: ignore[assignment]
-            self._indexes[item] = None
-            at = self._words.word(16 * item + 8)
-            if at and index.ordered:
-                index.tree.warm_entry(at)
-        self._count = 0

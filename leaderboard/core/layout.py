@@ -6,6 +6,7 @@ the double's bits put in order. Its *key* is the value, inverted if higher is be
 
 import math
 import re
+import reprlib
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -59,7 +60,7 @@ def time_of(stamp: i64) -> Any:
 def number_parts(field: str, score: Any) -> Any:
     parts = NUMBER_TEXT.fullmatch(score) if type(score) is str and len(score) <= limits.SCORE_TEXT_BYTES else None
     if parts is None:
-        raise Invalid("invalid_score", f"{field}: Send a number, or a number as a string, not {score!r:.60}.")
+        raise Invalid("invalid_score", f"{field}: Send a number, or a number as a string, not {reprlib.repr(score)}.")
     return parts.groups("")
 
 

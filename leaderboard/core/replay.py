@@ -11,8 +11,9 @@ from leaderboard.changes import decode_change
 from leaderboard.errors import DamagedData
 
 from .buffer import Buffer
-from .entry import SCORE_AT, extra_of, hash_entry
-from .index import LOOKAHEAD_ITEMS, Index, Lookahead
+from .entry import extra_of, hash_entry
+from .index import Index
+from .lookahead import LOOKAHEAD_ITEMS, Lookahead
 from .records import CHANGE, RECORD_HEAD_BYTES, REMOVED, SUBMITTED, record_size
 from .state import Board, State
 
@@ -86,11 +87,13 @@ class Replay:
             if kind == REMOVED:
                 self._state.remove(board, hashed, records, at)
             else:
+                self._lookahead.suggest(self._applied - 1)
                 self._state.put(board, hashed, records, at)
         if self._applied < self.count:
             return True
         self._records = Buffer()
         self._board = None
+        self._lookahead.let_go()
         return False
 
     @cfunc
@@ -124,5 +127,5 @@ class Replay:
                 index: Index = self._state.index_for(board, records, at)
                 self._lookahead.expect(index, hashed)
                 if index.ordered:
-                    index.tree.warm_place(board.id, records.word(at + SCORE_AT))
+                    self._lookahead.expect_insert(ordinal, index.tree, board.id, records, at)
         self._lookahead.warm()

@@ -13,8 +13,9 @@ from leaderboard.errors import Problem
 
 from .buffer import Buffer
 from .entry import begin_entry, extra_of, hash_player, shard_of
-from .index import Index, Lookahead
+from .index import Index
 from .layout import HASH, RULED, SORTED_SET, SORTED_SET_LAYOUT, Layout, value_of_double
+from .lookahead import Lookahead
 from .ranking import Ranking
 from .resp_parser import Parser
 from .resp_reply import CommandError, Reply

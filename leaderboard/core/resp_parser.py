@@ -9,7 +9,7 @@ from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong 
 from leaderboard import limits
 
 from .buffer import Buffer
-from .index import LOOKAHEAD_ITEMS
+from .lookahead import LOOKAHEAD_ITEMS
 
 INLINE_BYTES: Final = 65536
 # What a client may send before it has shown a key.

@@ -15,7 +15,7 @@ from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong 
 from leaderboard import limits
 
 from .buffer import Buffer
-from .index import Lookahead
+from .lookahead import Lookahead
 from .replay import Replay
 from .resp_call import ALONE, LOCAL, READS, TRANSACTS, WRITES_BY_ORDER, Call, Command
 from .resp_parser import Parser

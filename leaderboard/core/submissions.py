@@ -11,8 +11,8 @@ from leaderboard.model import OMITTED
 
 from .buffer import Buffer
 from .entry import append_entry, append_extra, entry_size, hash_entry
-from .index import LOOKAHEAD_ITEMS, Lookahead
 from .layout import HASH, Layout
+from .lookahead import LOOKAHEAD_ITEMS, Lookahead
 from .shards import Shard
 from .state import Board, State
 from .writer import ADD, KEEP_RESULT, ONLY_BETTER, ONLY_EXISTING, SET_EXTRA, UPDATED, Overflow, Writer

@@ -9,37 +9,44 @@ Invariants, all verified by `check`: only an empty tree has an empty node, an in
 children or more, and every first entry, count and back pointer is exact.
 """
 
-from typing import Final
-
 import cython
-from cython import bint, cclass, cfunc, final, inline, longlong as i64
+from cython import bint, cclass, cfunc, declare, final, inline, longlong as i64
 
-from .arena import Arena, from_reference, to_reference
+from .arena import Arena, to_reference
 from .buffer import Buffer, bits_of
-from .entry import SCORE_AT, TIES_BY_PLAYER, WHOLE_ORDER, compare_entries
+from .entry import SCORE_AT, WHOLE_ORDER, compare_entries
+from .nodes import (
+    CHILDREN,
+    COLUMN_BYTES,
+    COUNTS,
+    ENTRIES,
+    HINTS,
+    LEAF_BYTES,
+    LEVEL,
+    PARENT,
+    SLOT_IN_PARENT,
+    USED,
+    child_in,
+    entry_in,
+    hint_in,
+    parent_of,
+    warm_bytes,
+)
+from .search import Search
 
-NODE_SLOTS: Final = 62
-LEAF_BYTES: Final = 512  # an inner node takes two of these
-
-# A node's head, then its columns. Leaves have only the first two.
-USED: Final = 0
-PARENT: Final = 4
-SLOT_IN_PARENT: Final = 8
-LEVEL: Final = 12
-HINTS: Final = 16
-ENTRIES: Final = 264
-CHILDREN: Final = 512
-COUNTS: Final = 760
-COLUMN_BYTES: Final = 248
+own_search = declare(Search, Search())
 
 
 @final
 @cython.no_gc
 @cclass
 class Tree:
-    """Nodes are named by their offset, and 0 means none. Single operations are O(log n)."""
+    """Single operations are O(log n)."""
 
     count: i64
+    # Where an earlier search put the entry that is inserted next. It is checked before use.
+    suggested_leaf: i64
+    suggested_slot: i64
     _arena: Arena
     _nodes: Buffer
     _root: i64
@@ -50,7 +57,7 @@ class Tree:
     _found_slot: i64  # the second result of `_descend` and `_leaf_at`
 
     def __init__(self, arena: Arena, floating: bint, slots: i64) -> None:
-        self.count = 0
+        self.count = self.suggested_leaf = self.suggested_slot = 0
         self._arena = arena
         self._nodes = Buffer()
         self._nodes.size = LEAF_BYTES
@@ -73,7 +80,7 @@ class Tree:
         if not self._floating:
             size = bits_of(cython.cast(cython.double, size))
         # Sizes from 2**-32 to 2**96 get 23 bits of digits. All beyond share the ends.
-        size = min(max((size >> 29) - (991 << 23), 0), 0x3FFFFFFE)
+        size = min(max((size >> 29) - (cython.cast(i64, 991) << 23), 0), 0x3FFFFFFE)
         return 0x3FFFFFFF - size if score < 0 else 0x40000000 + size
 
     @cfunc
@@ -83,48 +90,53 @@ class Tree:
 
     @cfunc
     @inline
-    def _entry(self, node: i64, slot: i64) -> i64:
-        return from_reference(self._nodes.u32(node + ENTRIES + 4 * slot))
-
-    @cfunc
-    @inline
-    def _child(self, node: i64, slot: i64) -> i64:
-        return self._nodes.u32(node + CHILDREN + 4 * slot) * LEAF_BYTES
-
-    @cfunc
-    @inline
-    def _parent(self, node: i64) -> i64:
-        return self._nodes.u32(node + PARENT) * LEAF_BYTES
+    def begin_search(self, search: Search, board_id: i64, probe: Buffer, at: i64) -> None:
+        search.start(self._nodes, self._root, self._arena.memory, self.hint(board_id, probe.word(at + SCORE_AT)))
+        search.aim(probe, at, WHOLE_ORDER, False)
 
     @cfunc
     def _descend(self, hint: i64, probe: Buffer, at: i64, depth: i64, after_equals: bint) -> i64:
         """The leaf and slot where the probe belongs, comparing `depth` words."""
-        nodes: Buffer = self._nodes
-        node: i64 = self._root
-        while True:
-            used: i64 = nodes.u32(node + USED)
-            low: i64 = nodes.count_below(node + HINTS, used, hint)
-            if low < used and nodes.u32(node + HINTS + 4 * low) == hint:
-                high: i64 = nodes.count_below(node + HINTS, used, hint + 1)
-                # A new result nearly always follows the earlier ones that it ties with.
-                middle: i64 = (low + high) >> 1 if probe.u8(at) & TIES_BY_PLAYER else high - 1
-                while low < high:
-                    if compare_entries(self._arena.memory, self._entry(node, middle), probe, at, depth) < after_equals:
-                        low = middle + 1
-                    else:
-                        high = middle
-                    middle = (low + high) >> 1
-            if nodes.u32(node + LEVEL) == 0:
-                self._found_slot = low
-                return node
-            node = self._child(node, max(low - 1, 0))
+        own_search.start(self._nodes, self._root, self._arena.memory, hint)
+        own_search.aim(probe, at, depth, after_equals)
+        while own_search.step():
+            pass
+        own_search.let_go()
+        self._found_slot = own_search.low
+        return own_search.node
+
+    @cfunc
+    @inline
+    def _precedes(self, leaf: i64, slot: i64, hint: i64, at: i64) -> bint:
+        if hint_in(self._nodes, leaf, slot) != hint:
+            return hint_in(self._nodes, leaf, slot) < hint
+        return (
+            compare_entries(self._arena.memory, entry_in(self._nodes, leaf, slot), self._arena.memory, at, WHOLE_ORDER)
+            < 0
+        )
+
+    @cfunc
+    @inline
+    def _place_for(self, hint: i64, at: i64) -> i64:
+        """Takes the suggestion if it still lies between the right neighbours."""
+        leaf: i64 = self.suggested_leaf
+        slot: i64 = self.suggested_slot
+        self.suggested_slot = 0
+        if (
+            0 < slot < self._nodes.u32(leaf + USED)
+            and self._precedes(leaf, slot - 1, hint, at)
+            and not self._precedes(leaf, slot, hint, at)
+        ):
+            self._found_slot = slot
+            return leaf
+        return self._descend(hint, self._arena.memory, at, WHOLE_ORDER, False)
 
     @cfunc
     @inline
     def _position(self, node: i64, position: i64) -> i64:
         while node != self._root:
             slot: i64 = self._nodes.u32(node + SLOT_IN_PARENT)
-            node = self._parent(node)
+            node = parent_of(self._nodes, node)
             position += self._nodes.total(node + COUNTS, slot)
         return position
 
@@ -141,23 +153,14 @@ class Tree:
         return self._position(leaf, self._found_slot)
 
     @cfunc
-    @inline
-    def _leaf_before(self, hint: i64) -> i64:
-        """The leaf in which `hint` starts, or the one before it."""
-        node: i64 = self._root
-        level: i64 = self._nodes.u32(node + LEVEL)
-        while level:  # counted down, so that the leaf itself is not read
-            below: i64 = self._nodes.count_below(node + HINTS, self._nodes.u32(node + USED), hint)
-            node = self._child(node, max(below - 1, 0))
-            level -= 1
-        return node
-
-    @cfunc
     def start_of(self, board_id: i64) -> i64:
         """The position of a board's first entry, where boards share the tree."""
-        leaf: i64 = self._leaf_before(board_id)
-        used: i64 = self._nodes.u32(leaf + USED)
-        return self._position(leaf, self._nodes.count_below(leaf + HINTS, used, board_id))
+        node: i64 = self._root
+        while True:
+            below: i64 = self._nodes.count_below(node + HINTS, self._nodes.u32(node + USED), board_id)
+            if self._nodes.u32(node + LEVEL) == 0:
+                return self._position(node, below)
+            node = child_in(self._nodes, node, max(below - 1, 0))
 
     @cfunc
     def _leaf_at(self, position: i64) -> i64:
@@ -167,7 +170,7 @@ class Tree:
             while position >= self._nodes.u32(node + COUNTS + 4 * slot):
                 position -= self._nodes.u32(node + COUNTS + 4 * slot)
                 slot += 1
-            node = self._child(node, slot)
+            node = child_in(self._nodes, node, slot)
         self._found_slot = position
         return node
 
@@ -176,7 +179,7 @@ class Tree:
         if not 0 <= position < self.count:
             raise IndexError(position)
         leaf: i64 = self._leaf_at(position)
-        return self._entry(leaf, self._found_slot)
+        return entry_in(self._nodes, leaf, self._found_slot)
 
     @cfunc
     def copy_range(self, start: i64, stop: i64, target: Buffer) -> None:
@@ -188,26 +191,15 @@ class Tree:
             end: i64 = min(self._nodes.u32(leaf + USED), self._found_slot + stop - start)
             slot: i64
             for slot in range(self._found_slot, end):
-                self._arena.memory.prefetch(self._entry(leaf, slot))
-                target.append_word(self._entry(leaf, slot))
+                self._arena.memory.prefetch(entry_in(self._nodes, leaf, slot))
+                target.append_word(entry_in(self._nodes, leaf, slot))
             start += end - self._found_slot
 
     @cfunc
     @inline
-    def _warm(self, leaf: i64) -> None:
-        line: i64
-        for line in range(0, LEAF_BYTES, 64):
-            self._nodes.prefetch(leaf + line)
-
-    @cfunc
-    @inline
     def warm_entry(self, at: i64) -> None:
-        self._warm(self._arena.leaf_of(at) * LEAF_BYTES)
-
-    @cfunc
-    @inline
-    def warm_place(self, board_id: i64, score: i64) -> None:
-        self._warm(self._leaf_before(self.hint(board_id, score) + 1))
+        leaf: i64 = self._arena.leaf_of(at) * LEAF_BYTES
+        warm_bytes(self._nodes, leaf, leaf + LEAF_BYTES)
 
     @cfunc
     def height(self) -> i64:
@@ -222,7 +214,7 @@ class Tree:
     @cfunc
     def insert(self, at: i64) -> None:
         hint: i64 = self._hint_of(at)
-        leaf: i64 = self._descend(hint, self._arena.memory, at, WHOLE_ORDER, False)
+        leaf: i64 = self._place_for(hint, at)
         if self._nodes.u32(leaf + USED) == self._slots:
             self._make_room(leaf)
             leaf = self._descend(hint, self._arena.memory, at, WHOLE_ORDER, False)
@@ -272,7 +264,7 @@ class Tree:
         self.count += change
         while node != self._root:
             slot: i64 = self._nodes.u32(node + SLOT_IN_PARENT)
-            node = self._parent(node)
+            node = parent_of(self._nodes, node)
             self._nodes.set_u32(node + COUNTS + 4 * slot, self._nodes.u32(node + COUNTS + 4 * slot) + change)
 
     @cfunc
@@ -280,7 +272,7 @@ class Tree:
         slot: i64 = 0
         while node != self._root and slot == 0:
             slot = self._nodes.u32(node + SLOT_IN_PARENT)
-            parent: i64 = self._parent(node)
+            parent: i64 = parent_of(self._nodes, node)
             self._nodes.set_u32(parent + HINTS + 4 * slot, self._nodes.u32(node + HINTS))
             self._nodes.set_u32(parent + ENTRIES + 4 * slot, self._nodes.u32(node + ENTRIES))
             node = parent
@@ -310,10 +302,10 @@ class Tree:
         slot: i64
         for slot in range(start, stop):
             if self._nodes.u32(node + LEVEL):
-                self._nodes.set_u32(self._child(node, slot) + PARENT, node // LEAF_BYTES)
-                self._nodes.set_u32(self._child(node, slot) + SLOT_IN_PARENT, slot)
+                self._nodes.set_u32(child_in(self._nodes, node, slot) + PARENT, node // LEAF_BYTES)
+                self._nodes.set_u32(child_in(self._nodes, node, slot) + SLOT_IN_PARENT, slot)
             else:
-                self._arena.set_leaf(self._entry(node, slot), node // LEAF_BYTES)
+                self._arena.set_leaf(entry_in(self._nodes, node, slot), node // LEAF_BYTES)
 
     @cfunc
     def _hand_over(self, giver: i64, taker: i64, count: i64) -> None:
@@ -337,7 +329,7 @@ class Tree:
     def _describe_to_parent(self, node: i64) -> None:
         used: i64 = self._nodes.u32(node + USED)
         count: i64 = self._nodes.total(node + COUNTS, used) if self._nodes.u32(node + LEVEL) else used
-        self._nodes.set_u32(self._parent(node) + COUNTS + 4 * self._nodes.u32(node + SLOT_IN_PARENT), count)
+        self._nodes.set_u32(parent_of(self._nodes, node) + COUNTS + 4 * self._nodes.u32(node + SLOT_IN_PARENT), count)
         if used:
             self._publish_first(node)
 
@@ -345,10 +337,10 @@ class Tree:
     def _emptier_neighbour(self, node: i64) -> i64:
         if node == self._root:
             return 0
-        parent: i64 = self._parent(node)
+        parent: i64 = parent_of(self._nodes, node)
         slot: i64 = self._nodes.u32(node + SLOT_IN_PARENT)
-        left: i64 = self._child(parent, slot - 1) if slot else 0
-        right: i64 = self._child(parent, slot + 1) if slot + 1 < self._nodes.u32(parent + USED) else 0
+        left: i64 = child_in(self._nodes, parent, slot - 1) if slot else 0
+        right: i64 = child_in(self._nodes, parent, slot + 1) if slot + 1 < self._nodes.u32(parent + USED) else 0
         if left and right:
             return left if self._nodes.u32(left + USED) < self._nodes.u32(right + USED) else right
         return left + right
@@ -368,10 +360,10 @@ class Tree:
         if node == self._root:
             self._root = self._new_node(level + 1)
             self._add_child(self._root, 0, node)
-        elif self._nodes.u32(self._parent(node) + USED) == self._slots:
-            self._make_room(self._parent(node))
+        elif self._nodes.u32(parent_of(self._nodes, node) + USED) == self._slots:
+            self._make_room(parent_of(self._nodes, node))
         sibling: i64 = self._new_node(level)
-        self._add_child(self._parent(node), self._nodes.u32(node + SLOT_IN_PARENT) + 1, sibling)
+        self._add_child(parent_of(self._nodes, node), self._nodes.u32(node + SLOT_IN_PARENT) + 1, sibling)
         return sibling
 
     @cfunc
@@ -391,7 +383,7 @@ class Tree:
                 if neighbour == 0 or used + self._nodes.u32(neighbour + USED) > self._slots * 7 // 8:
                     return
                 self._hand_over(node, neighbour, used)
-            parent: i64 = self._parent(node)
+            parent: i64 = parent_of(self._nodes, node)
             self._slide(parent, self._nodes.u32(node + SLOT_IN_PARENT) + 1, -1)
             self._free_node(node)
             if self._nodes.u32(parent + USED):
@@ -399,7 +391,7 @@ class Tree:
             node = parent
         while self._nodes.u32(self._root + LEVEL) and self._nodes.u32(self._root + USED) == 1:
             node = self._root
-            self._root = self._child(node, 0)
+            self._root = child_in(self._nodes, node, 0)
             self._free_node(node)
 
     @cfunc
@@ -409,9 +401,9 @@ class Tree:
             node = self._nodes.extend(2 * LEAF_BYTES if level else LEAF_BYTES)
             self._nodes.reserve(self._nodes.size + 8)  # a scan reads two words past its column
         elif level:
-            self._free_inner = self._parent(node)
+            self._free_inner = parent_of(self._nodes, node)
         else:
-            self._free_leaves = self._parent(node)
+            self._free_leaves = parent_of(self._nodes, node)
         self._nodes.set_u32(node + USED, 0)
         self._nodes.set_u32(node + LEVEL, level)
         return node
@@ -447,16 +439,16 @@ class Tree:
         count: i64 = 0
         slot: i64
         for slot in range(used):
-            at: i64 = self._entry(node, slot)
+            at: i64 = entry_in(self._nodes, node, slot)
             assert self._nodes.u32(node + HINTS + 4 * slot) == self._hint_of(at)
             if self._nodes.u32(node + LEVEL) == 0:
                 assert self._arena.leaf_of(at) * LEAF_BYTES == node
                 count += 1
             else:
-                child: i64 = self._child(node, slot)
-                assert self._parent(child) == node and self._nodes.u32(child + SLOT_IN_PARENT) == slot
+                child: i64 = child_in(self._nodes, node, slot)
+                assert parent_of(self._nodes, child) == node and self._nodes.u32(child + SLOT_IN_PARENT) == slot
                 assert self._nodes.u32(child + LEVEL) + 1 == self._nodes.u32(node + LEVEL)
-                assert self._entry(child, 0) == at
+                assert entry_in(self._nodes, child, 0) == at
                 assert self._check_node(child) == self._nodes.u32(node + COUNTS + 4 * slot)
                 count += self._nodes.u32(node + COUNTS + 4 * slot)
         return count

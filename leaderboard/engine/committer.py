@@ -78,13 +78,16 @@ class Committer:
         self._wake: asyncio.Future[None] | None = None
         self._task = context.spawn(self._run(), f"game {game_id} committer")
 
+    def _is_connected(self) -> bool:
+        return self.accepting and self._context.lease.is_held()
+
     def has_room(self) -> bool:
-        return self._shards.buffered_bytes < BUFFERED_BYTES and self.accepting and self._context.lease.is_held()
+        return self._shards.buffered_bytes < BUFFERED_BYTES and self._is_connected()
 
     async def room(self) -> None:
         """Wait until a write may be applied. Apply it before the next await."""
         while not self.has_room():
-            if not (self.accepting and self._context.lease.is_held()):
+            if not self._is_connected():
                 raise refused()
             self._room_waiters.append(self._loop.create_future())
             await self._room_waiters[-1]
@@ -104,7 +107,7 @@ class Committer:
 
     async def barrier(self) -> int:
         """Prove that what the shards hold is committed, and that this node still owns them."""
-        if not self.accepting:
+        if not self._is_connected():
             raise refused()
         try:
             return await self.next_commit()
