@@ -1,7 +1,9 @@
 """JSON in and out, with every digit of a number kept."""
 
 import codecs
-from decimal import Decimal
+import decimal
+import itertools
+import re
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -13,7 +15,12 @@ from .errors import Invalid, Malformed
 Body = TypeVar("Body")
 
 encode = msgspec.json.Encoder(decimal_format="number").encode
-_exact = msgspec.json.Decoder(float_hook=Decimal)
+# With no traps, an exponent of any size is a number and not an exception.
+_exact = msgspec.json.Decoder(float_hook=decimal.Context(prec=limits.METADATA_BYTES, traps=[]).create_decimal)
+
+# Far below the interpreter's recursion limit, so that what was stored can be read from any depth of the stack.
+METADATA_DEPTH = 64
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*"|([\[{])|([\]}])')
 
 
 @cache
@@ -49,17 +56,33 @@ def checked_metadata(metadata: msgspec.Raw) -> bytes:
         return b""
     if not content.startswith(b"{"):
         raise Invalid("invalid_field", "metadata: Send a JSON object, or null to clear it.")
-    content = msgspec.json.format(content, indent=-1)
+    try:
+        content = msgspec.json.format(content, indent=-1)
+    except RecursionError:
+        raise _too_deep() from None
     if len(content) > limits.METADATA_BYTES:
         raise Invalid(
             "limit_exceeded",
             f"metadata: It has {len(content)} bytes, and {limits.METADATA_BYTES} is the most.",
         )
+    if len(content) > 2 * METADATA_DEPTH and _nests_too_deep(content):
+        raise _too_deep()
     try:
         content.decode()
     except UnicodeDecodeError as error:
         raise Malformed("malformed_json", f"metadata: It must be UTF-8: {error}.") from None
     return content
+
+
+def _nests_too_deep(content: bytes) -> bool:
+    if content.count(b"[") + content.count(b"{") <= METADATA_DEPTH:
+        return False
+    steps = (len(opening) - len(closing) for opening, closing in _STRING_OR_BRACKET.findall(content))
+    return max(itertools.accumulate(steps)) > METADATA_DEPTH
+
+
+def _too_deep() -> Invalid:
+    return Invalid("limit_exceeded", f"metadata: It may nest {METADATA_DEPTH} levels deep at most.")
 
 
 def checked_id(field: str, text: str) -> bytes:

@@ -38,7 +38,8 @@ class Consumer:
             )
             raise StartupError(f"Cannot stream the log from Postgres: {error.reason}. {advice}") from None
         self._context.streaming = True
-        self._context.spawn(self._run(stream), "consumer")
+        # A task that is cancelled before its first step runs no clean-up, and the slot would stay taken.
+        self._context.spawn(self._run(stream), "consumer").add_done_callback(lambda _: stream.close())
 
     async def _run(self, stream: Stream) -> None:
         while True:

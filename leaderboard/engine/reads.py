@@ -128,9 +128,11 @@ def stats_of(ranking: Ranking, buckets: int) -> Stats:
     lowest, highest = nth_lowest(0), nth_lowest(count - 1)
     starts = _bucket_starts(lowest, highest, buckets, layout.floating)
     below = [*map(count_below, starts), count]
+    # Among doubles the value before 0.0 is -0.0, which is the same score.
+    ends = [start - (2 if layout.floating and start == 0 else 1) for start in starts[1:]]
     histogram: list[Bucket] = [
         {"min": layout.score_of(start), "max": layout.score_of(end), "count": below[place + 1] - below[place]}
-        for place, (start, end) in enumerate(zip(starts, [*(start - 1 for start in starts[1:]), highest], strict=True))
+        for place, (start, end) in enumerate(zip(starts, [*ends, highest], strict=True))
     ]
     quantiles = {
         f"p{name}": layout.score_of(nth_lowest(-(-count * round(float(name) * 10) // 1000) - 1)) for name in QUANTILES

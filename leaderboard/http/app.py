@@ -12,7 +12,7 @@ from leaderboard.engine.games import Games
 from leaderboard.errors import Forbidden, MethodNotAllowed, Problem
 
 from . import routes as _routes  # noqa: F401  # importing them registers them
-from .messages import Request, Response, problem_response
+from .messages import Request, Response, bearer_key, problem_response
 from .routing import Call, Freshness, Route, parse_query, routes_at
 
 Answer = Response | Coroutine[Any, Any, Response]
@@ -23,11 +23,6 @@ def is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
-
-
-def bearer_key(request: Request) -> bytes:
-    scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
-    return key.strip() if scheme.lower() == b"bearer" else b""
 
 
 class App:

@@ -22,6 +22,11 @@ class Request:
     keep_alive: bool = True
 
 
+def bearer_key(request: Request) -> bytes:
+    scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
+    return key.strip() if scheme.lower() == b"bearer" else b""
+
+
 def json_response(value: Any, status: int = 200, headers: bytes = b"") -> Response:
     return status, JSON + headers, codec.encode(value)
 

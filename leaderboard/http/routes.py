@@ -12,11 +12,11 @@ from leaderboard.core.submissions import board_named
 from leaderboard.engine import access, boards, cursors, pages, reads, scores
 from leaderboard.engine.games import DEFAULT_GAME
 from leaderboard.engine.owner import Written
-from leaderboard.errors import Unavailable
+from leaderboard.errors import Problem, Unavailable
 from leaderboard.model import Batch, Body, EntryPatch, KeyRequest, Lookup, Submission
 from leaderboard.rules import Rules, Score
 
-from .messages import JSON, Response, json_response
+from .messages import JSON, Response, bearer_key, json_response
 from .routing import Call, route
 
 Item = TypeVar("Item")
@@ -89,9 +89,11 @@ def live(call: Call) -> Response:
 
 
 @route("GET /readyz", None, "server")
-def ready(call: Call) -> Response:
-    if call.games.loaded(DEFAULT_GAME) is None:
-        raise Unavailable("not_ready", "The default game is not loaded.")
+async def ready(call: Call) -> Response:
+    try:
+        await call.games.named(DEFAULT_GAME)  # a node that is not ready is sent nothing else that would load it
+    except Problem:
+        raise Unavailable("not_ready", "The default game cannot be loaded. The server's log has the cause.") from None
     return json_response({"status": "ready", "resp_port": call.games.context.resp_port})
 
 
@@ -149,9 +151,9 @@ async def write_checkpoint(call: Call) -> Response:
 @route(f"POST {G}/keys", "admin", "write")
 async def create_key(call: Call) -> Response:
     request = codec.decode(call.request.body, KeyRequest)
-    headers = call.request.headers
-    secret = headers.get(b"authorization", b"") + headers.get(b"idempotency-key", b"")
-    return _written(await access.create_key(call.game, request, secret, call.attempt()), status=201)
+    secret = bearer_key(call.request) + call.request.headers.get(b"idempotency-key", b"").strip()
+    # Another caller's replay would work out a key that opens nothing, so it counts as another request.
+    return _written(await access.create_key(call.game, request, secret, call.attempt(secret)), status=201)
 
 
 @route(f"GET {G}/keys", "admin", "read", ListQuery)

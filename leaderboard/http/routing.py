@@ -56,12 +56,13 @@ class Call:
     caller: Caller = field(init=False)
     game: Game = field(init=False)
 
-    def attempt(self) -> Attempt | None:
+    def attempt(self, caller: bytes = b"") -> Attempt | None:
+        """With `caller`, only the same caller can repeat it."""
         key = self.request.headers.get(b"idempotency-key")
         if key is None:
             return None
         path = codec.encode([self.route.method.decode(), self.route.pattern, self.names])
-        return attempt_of(key.strip(), path + self.request.body)
+        return attempt_of(key.strip(), caller + path + self.request.body)
 
 
 # By the path's fixed segments, with None for each variable, and then by method.

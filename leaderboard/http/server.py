@@ -21,6 +21,7 @@ REQUEST_SECONDS = 60  # to send one request, or to take one reply
 IDLE_SECONDS = 900
 LINGER_SECONDS = 5
 DRAIN_SECONDS = 10
+SMALL_PIECE_BYTES = 1024
 
 _STATUS_LINES = {int(status): f"HTTP/1.1 {status} {status.phrase}\r\n".encode() for status in HTTPStatus}
 
@@ -67,6 +68,7 @@ class Connection(asyncio.Protocol):
         "_receiving",
         "_server",
         "_target",
+        "_unused_bytes",
         "_waiting",
         "deadline",
         "transport",
@@ -82,6 +84,7 @@ class Connection(asyncio.Protocol):
         self._body: list[bytes] = []
         self._body_bytes = 0
         self._head_bytes = 0  # of a head that is not complete yet, or -1 within a body
+        self._unused_bytes = 0  # received within a body since its last piece: trailers, which the parser holds
         self.deadline = server.seconds + IDLE_SECONDS
 
     # From the transport
@@ -100,9 +103,11 @@ class Connection(asyncio.Protocol):
             return
         if self._head_bytes >= 0:
             self._head_bytes += len(data)
+        else:
+            self._unused_bytes += len(data)
         try:
             self._parse(data)
-            if self._head_bytes > limits.HEADER_BYTES:
+            if self._head_bytes > limits.HEADER_BYTES or self._unused_bytes > limits.HEADER_BYTES:
                 raise _head_too_large()
         except (httptools.HttpParserError, Problem) as error:
             problem = error if isinstance(error, Problem) else error.__context__
@@ -171,13 +176,15 @@ class Connection(asyncio.Protocol):
         self._body_bytes += len(piece)
         if self._body_bytes > limits.BODY_BYTES:
             raise _body_too_large()
-        self._body.append(piece)
-        if len(self._body) > 1024:  # tiny chunks would cost far more than their size
-            self._body[1:] = [b"".join(self._body[1:])]
+        self._unused_bytes = 0
+        if self._body and len(self._body[-1]) < SMALL_PIECE_BYTES:  # each would cost far more than its size
+            self._body[-1] += piece
+        else:
+            self._body.append(piece)
 
     def on_message_complete(self) -> None:
         parser = self._parser
-        self._head_bytes = 0
+        self._head_bytes = self._unused_bytes = 0
         if parser.should_upgrade():
             return
         request = Request(parser.get_method(), self._target, self._headers, b"", parser.should_keep_alive())
