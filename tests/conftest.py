@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("tests.support")
 from leaderboard.storage.embedded import EmbeddedPostgres  # noqa: E402
 from tests.support.node import Node  # noqa: E402
 from tests.support.postgres import Database  # noqa: E402
+from tests.support.proxy import Proxy  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 
 settings.register_profile(
@@ -54,6 +55,11 @@ def own_database(postgres):
 async def cleanup():
     async with AsyncExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+async def proxy(database, cleanup):
+    return await cleanup.enter_async_context(Proxy(database))
 
 
 @pytest.fixture

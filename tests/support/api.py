@@ -6,11 +6,17 @@ from urllib.parse import quote
 
 import httpx
 
+from .waiting import until
+
 ADMIN_KEY = "admin-key-of-the-tests"
 
 
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
+
+
+def once(key):
+    return {"Idempotency-Key": key}
 
 
 def segment(name):
@@ -94,3 +100,20 @@ class Api(httpx.AsyncClient):
 
     async def make_key(self, *scopes, game="default"):
         return body_of(await self.post(f"/v1/games/{game}/keys", json={"scopes": scopes}), 201)["key"]
+
+    async def is_stale(self, board="arena"):
+        response = await self.get(f"boards/{segment(board)}/entries")
+        body_of(response)
+        return "leaderboard-stale" in response.headers
+
+    async def submit_once(self, key, player, score, board="arena"):
+        """The response to a submission with an idempotency key."""
+        submission = {"player": player, "score": score}
+        return await self.post(f"boards/{segment(board)}/scores", json=submission, headers=once(key))
+
+    async def submit_until_taken(self, key, player, score):
+        async def attempt():
+            response = await self.submit_once(key, player, score)
+            return response.status_code != 503 and body_of(response)
+
+        return await until(attempt)
