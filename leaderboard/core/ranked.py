@@ -6,7 +6,7 @@ import cython
 from cython import bint, ccall, cclass, declare, final, longlong as i64
 
 from .buffer import Buffer
-from .entry import WHOLE_ORDER, append_entry, extra_of, player_of
+from .entry import append_entry, extra_of, player_of
 from .index import Index
 from .layout import Layout
 
@@ -76,11 +76,11 @@ class Ranked:
         raise TypeError("a bare Ranked holds no entries")
 
     @ccall
-    def count_better(self, value: i64, with_equals: bint, player: bytes | None = None) -> i64:
-        """How many entries have a better score than this value, or the same and sort before this player."""
+    def count_better(self, value: i64, with_equals: bint) -> i64:
+        """How many entries have a better score than this value."""
         probe: Buffer = Buffer()
-        append_entry(probe, self.layout.flags, value ^ self.layout.inversion, 0, player or b"")
-        return self.count_before(probe, 0, 1 if player is None else WHOLE_ORDER, with_equals)
+        append_entry(probe, self.layout.flags, value ^ self.layout.inversion, 0, b"")
+        return self.count_before(probe, 0, 1, with_equals)
 
     def value_of(self, player: bytes) -> int | None:
         index: Index = self.index_of(player)

@@ -40,7 +40,12 @@ ZREVRANK: Final = 5
 
 WRONG_TYPE = b"WRONGTYPE Operation against a key holding the wrong kind of value"
 SYNTAX_ERROR = b"ERR syntax error"
-DOUBLE_TEXT = re.compile(rb"[+-]?(?:([0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)", re.I)
+DOUBLE_TEXT = re.compile(
+    rb"[+-]?(?:(?=\.?[0-9])([0-9]*+\.?[0-9]*+)(?:e[+-]?[0-9]++)?"
+    rb"|0x(?=\.?[0-9a-f])([0-9a-f]*+\.?[0-9a-f]*+)(?:p[+-]?[0-9]++)?|inf|infinity)",
+    re.I,
+)
+DOUBLE_TEXT_BYTES: Final = 5000
 ZADD_OPTIONS = {b"nx", b"xx", b"gt", b"lt", b"ch", b"incr"}
 LONGEST_ID = declare(i64, limits.ID_BYTES)
 
@@ -68,12 +73,18 @@ class Command:
 
 
 @ccall
-def parse_double(text: bytes, complaint: bytes = b"ERR value is not a valid float") -> double:
-    parts = DOUBLE_TEXT.fullmatch(text) if len(text) <= 5000 else None
+def parse_double(text: bytes, complaint: bytes = b"ERR value is not a valid float", clamps: bint = False) -> double:
+    """Whatever C's `strtod` reads, but for NaN. A number out of range is refused unless it `clamps`."""
+    parts = DOUBLE_TEXT.fullmatch(text) if len(text) <= DOUBLE_TEXT_BYTES else None
     if parts is None:
         raise CommandError(complaint)
-    number: Any = float(text)
-    if parts[1] and (math.isinf(number) or (number == 0 and parts[1].strip(b"0."))):
+    number: Any
+    try:
+        number = float.fromhex(text.decode()) if parts[2] else float(text)
+    except OverflowError:
+        number = -math.inf if text.startswith(b"-") else math.inf
+    digits = parts[1] or parts[2]
+    if digits and not clamps and (math.isinf(number) or (number == 0 and digits.strip(b"0."))):
         raise CommandError(complaint)
     return float(number)
 

@@ -15,6 +15,7 @@ INLINE_BYTES: Final = 65536
 # What a client may send before it has shown a key.
 STRANGER_ARGUMENTS: Final = 10
 STRANGER_BYTES: Final = 16384
+SPENT_INPUT_BYTES: Final = 1048576
 INCOMPLETE: Final = 0x7FFFFFFF
 NOT_A_LENGTH: Final = 0x7FFFFFFE
 
@@ -77,12 +78,16 @@ class Parser:
     @ccall
     def feed(self, data: bytes) -> None:
         if self.current == self.commands and self._start:
-            self._input.wrap(self._input.read(self._start, self._input.size - self._start))
-            self._start = self._missing = 0
+            self._drop_spent_input()
         if self._input.size:
             self._input.append(data)
         else:
             self._input.wrap(data)
+
+    @cfunc
+    def _drop_spent_input(self) -> None:
+        self._input.wrap(self._rest())
+        self._start = self._missing = 0
 
     @ccall
     def unread_bytes(self) -> i64:
@@ -129,6 +134,9 @@ class Parser:
     def fill(self) -> bint:
         """Start a new window. False if no whole command is left."""
         self.current = self.commands = 0
+        # A client that never lets up is always fed in the middle of a window.
+        if self._start > SPENT_INPUT_BYTES and 2 * self._start > self._input.size:
+            self._drop_spent_input()
         self.source = self._input
         self._bounds.size = 0
         self._bounds.append_word(0)

@@ -37,7 +37,8 @@ RUN_REPLY_BYTES: Final = 262144
 RUN_COMMANDS: Final = 4096
 SORTED_IN_PLACE_ENTRIES: Final = 20000
 
-MOST_PLACED_REPLY_BYTES = declare(i64, 4 * limits.UNREAD_REPLY_BYTES)
+MOST_PLACED_REPLY_BYTES = declare(i64, limits.GATHERED_REPLY_BYTES)
+TOO_MANY_REPLIES = b"ERR the replies before this one are too large: send fewer reads at once"
 
 shared_lookahead = declare(Lookahead, Lookahead())
 
@@ -104,15 +105,16 @@ class Replies:
         item: i64 = 0
         command: Command
         for command in self._commands or ():
-            if whole.size > MOST_PLACED_REPLY_BYTES:
-                return
             if replay is not None:
                 replay.advance(self._places.word(item))
             whole.append_from(known, copied, self._places.word(item + 8) - copied)
             copied = self._places.word(item + 8)
             advance_to_command(parser)
             try:
-                call.run(command, parser, view, None)
+                if whole.size > MOST_PLACED_REPLY_BYTES:
+                    call.reply.error(TOO_MANY_REPLIES)
+                else:
+                    call.run(command, parser, view, None)
             except Exception:  # a read has harmed nothing, and the view must go on
                 logging.getLogger("leaderboard").exception("Internal error in a Redis command")
                 return
@@ -136,6 +138,7 @@ class Pipeline:
     scopes = declare(i64, visibility="public")  # bits; none before a key is shown
     wrote = declare(bint, visibility="readonly")  # whether the last run must wait for a commit
     _table: dict[bytes, Command]
+    _unsupported: frozenset[bytes]
     _reply: Reply
     _replies: Replies | None
     _count: i64
@@ -154,7 +157,7 @@ class Pipeline:
     _watch: Watch | None
     _watched_shards: Shards | None
 
-    def __init__(self, table: dict[bytes, Command], connection: object) -> None:
+    def __init__(self, table: dict[bytes, Command], unsupported: frozenset[bytes], connection: object) -> None:
         self.parser = Parser(b"", False)
         self._reply = Reply()
         self.call = Call(self._reply)
@@ -162,6 +165,7 @@ class Pipeline:
         self.scopes = self._count = 0
         self.wrote = self._doomed = False
         self._table = table
+        self._unsupported = unsupported
         self._name = Buffer()
         self._command = self._replies = self._queued = self._queued_arguments = None
         self._watch = self._watched_shards = None
@@ -205,11 +209,14 @@ class Pipeline:
         replies.content = self.take_bytes()
         return replies
 
-    def take_command(self) -> tuple[Command | None, list[bytes]]:
+    def take_command(self) -> tuple[Command, list[bytes]]:
         """The command that stopped the last run, for the caller to answer."""
         self.parser.select(self.parser.current)
         self.parser.current += 1
-        return self._look_up(), self.parser.arguments()[1:]
+        command: Command | None = self._look_up()
+        assert command is not None
+        command.calls += 1
+        return command, self.parser.arguments()[1:]
 
     @cfunc
     @inline
@@ -241,9 +248,9 @@ class Pipeline:
     def _step(self, command: Command | None) -> i64:
         count: i64 = self.parser.count
         if command is None:
-            return self._reject(unknown_command(self.parser.arguments()))
+            return self._reject(unknown_command(self.parser.arguments(), self._unsupported))
         if count != command.arity and not 0 < -command.arity <= count:
-            return self._reject(b"ERR wrong number of arguments for '%b' command" % command.name)
+            return self._reject_arity(command)
         if command.scope & ~self.scopes:
             if self.scopes == 0:
                 return self._reject(b"NOAUTH Authentication required.")
@@ -300,6 +307,14 @@ class Pipeline:
         self._doomed = self._queued is not None
         self._reply.error(error)
         return GO_ON
+
+    @cfunc
+    def _reject_arity(self, command: Command) -> i64:
+        complaint: bytes = b"wrong number of arguments for '%b' command" % command.name
+        if command.name != b"exec":
+            return self._reject(b"ERR " + complaint)
+        self.end_transaction()
+        return self._reject(b"EXECABORT Transaction discarded because of: " + complaint)
 
     # Transactions
 
@@ -391,7 +406,7 @@ class Pipeline:
             for each in queued:
                 advance_to_command(parser)
                 if self._reply.buffer.size > MOST_PLACED_REPLY_BYTES and each.needs == READS:
-                    self._reply.error(b"ERR the transaction's replies are too large")
+                    self._reply.error(TOO_MANY_REPLIES)
                 else:
                     self._execute(each, parser)
                 parser.current += 1
@@ -419,11 +434,14 @@ class Pipeline:
 
 
 @cfunc
-def unknown_command(arguments: list[bytes]) -> bytes:
+def unknown_command(arguments: list[bytes], unsupported: frozenset[bytes]) -> bytes:
+    if arguments[0].lower() in unsupported:
+        return b"ERR unknown command '%b': this Redis command is not supported by leaderboard-engine" % arguments[0]
+    arguments = [argument[:128].partition(b"\0")[0] for argument in arguments[:129]]  # Redis prints C strings
     shown: bytes = b""
     for argument in arguments[1:]:
         if len(shown) < 128:
             shown += b"'%b' " % argument[: 128 - len(shown)]
     if not shown:
-        return b"ERR unknown command '%b'" % arguments[0][:128]
-    return b"ERR unknown command '%b', with args beginning with: %b" % (arguments[0][:128], shown)
+        return b"ERR unknown command '%b'" % arguments[0]
+    return b"ERR unknown command '%b', with args beginning with: %b" % (arguments[0], shown)

@@ -5,12 +5,12 @@ from typing import Any, Final
 
 import cython
 from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, longlong as i64
-from msgspec.json import encode as shortest_digits
 
 from .buffer import Buffer
 from .entry import PLAYER_AT, player_length
 from .layout import Layout, double_of_value
 from .ranked import Members
+from .resp_doubles import spell_double
 
 CRLF: Final = 0x0A0D
 # How a listing shows scores.
@@ -58,22 +58,6 @@ class ExactScore:
     def __init__(self, layout: Layout, value: i64) -> None:
         self.layout = layout
         self.value = value
-
-
-@ccall
-def spell_double(number: double) -> bytes:
-    if number - number != 0:
-        return b"inf" if number > 0 else b"-inf"
-    if abs(number) <= 4611686018427387904.0 and number == int(number):
-        return b"%d" % int(number)
-    text: bytes = shortest_digits(number)
-    if b"e" not in text and (0.001 <= abs(number) < 10000 or len(text) - text.index(b".") <= 7):
-        return text
-    # Redis's formatter has its own idea of when an exponent is shorter.
-    exact = Decimal(text.decode()).normalize()
-    _, digits, last = exact.as_tuple()
-    plain = abs(exact.adjusted()) < len(digits) + 7 if int(last) >= 0 else int(last) > -7 or abs(exact.adjusted()) < 4
-    return format(exact, "f" if plain else "e").encode()
 
 
 @cfunc

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from leaderboard.core.resp_call import SYNTAX_ERROR
 from leaderboard.core.resp_reply import CommandError
 
+from .unsupported import UNSUPPORTED_SUBCOMMANDS
+
 NOT_AN_INTEGER = b"ERR value is not an integer or out of range"
 PATTERN_BYTES = 4096
+LABEL_BYTES = 1024
 
 _INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,18}")
 _GLOB_PIECE = re.compile(rb"\[(\^?)((?:\\.|[^\]])*)\]?|\\(.)|(.)", re.S)
@@ -21,6 +24,18 @@ def syntax_error() -> CommandError:
 
 def wrong_arity(name: bytes) -> CommandError:
     return CommandError(b"ERR wrong number of arguments for '%b' command" % name)
+
+
+def unknown_subcommand(name: bytes, subcommand: bytes) -> CommandError:
+    if subcommand.lower() in UNSUPPORTED_SUBCOMMANDS[name]:
+        return CommandError(b"ERR unknown subcommand '%b': it is not supported by leaderboard-engine" % subcommand)
+    return CommandError(b"ERR unknown subcommand '%b'. Try %b HELP." % (subcommand[:128], name))
+
+
+def checked_label(what: bytes, label: bytes) -> bytes:
+    if not re.fullmatch(rb"[!-~]{0,%d}" % LABEL_BYTES, label):
+        raise CommandError(b"ERR %b cannot contain spaces, newlines or special characters." % what)
+    return label
 
 
 def integer(text: bytes, complaint: bytes = NOT_AN_INTEGER) -> int:
@@ -70,7 +85,7 @@ class Scan:
 
 
 def scan_cursor(text: bytes) -> int:
-    if not re.fullmatch(rb"\+?[0-9]{1,20}", text) or int(text) >= 2**64:
+    if not re.fullmatch(rb"\s*\+?[0-9]{1,20}", text) or int(text) >= 2**64:
         raise CommandError(b"ERR invalid cursor")
     return min(int(text), 2**31 - 1)
 

@@ -18,7 +18,12 @@ from .sorted_sets import LIMIT, check_fits_a_commit, command, scores_reply
 
 Scores = dict[bytes, float]
 
-AGGREGATES: dict[bytes, Callable[[float, float], float]] = {b"sum": operator.add, b"min": min, b"max": max}
+AGGREGATES: dict[bytes, Callable[[float, float], float]] = {
+    b"sum": operator.add,
+    b"min": min,
+    b"max": max,
+    b"count": operator.add,
+}
 
 
 @dataclass
@@ -28,6 +33,9 @@ class Inputs:
     aggregate: bytes = b"sum"
     with_scores: bool = False
     limit: int = 0
+
+    def weighted(self, score: float, weight: float) -> float:
+        return weight if self.aggregate == b"count" else score * weight
 
     def smallest_first(self) -> list[tuple[Ranked | None, float]]:
         """Sums of doubles depend on their order, and this is Redis's."""
@@ -71,11 +79,11 @@ def _number(score: float) -> float:
     return 0.0 if math.isnan(score) else score
 
 
-def _weighted(ranked: Ranked | None, weight: float = 1.0) -> Iterable[tuple[bytes, float]]:
+def _weighted(inputs: Inputs, ranked: Ranked | None, weight: float) -> Iterable[tuple[bytes, float]]:
     if ranked is None:
         return ()
     members = ranked.members(0, ranked.count)
-    scores = members.doubles() if weight == 1 else [_number(score * weight) for score in members.doubles()]
+    scores = [_number(inputs.weighted(score, weight)) for score in members.doubles()]
     return zip(members.players(), scores, strict=True)
 
 
@@ -83,7 +91,7 @@ def _union(inputs: Inputs) -> Scores:
     combine = AGGREGATES[inputs.aggregate]
     scores: Scores = {}
     for ranked, weight in inputs.smallest_first():
-        for member, score in _weighted(ranked, weight):
+        for member, score in _weighted(inputs, ranked, weight):
             scores[member] = _number(combine(scores[member], score)) if member in scores else score
     return scores
 
@@ -91,10 +99,10 @@ def _union(inputs: Inputs) -> Scores:
 def _intersection(inputs: Inputs) -> Scores:
     combine = AGGREGATES[inputs.aggregate]
     smallest, *others = inputs.smallest_first()
-    scores = dict(_weighted(*smallest))
+    scores = dict(_weighted(inputs, *smallest))
     for ranked, weight in others:
         scores = {
-            member: _number(combine(score, ranked.layout.as_double(value) * weight))
+            member: _number(combine(score, inputs.weighted(ranked.layout.as_double(value), weight)))
             for member, score in scores.items()
             if ranked and (value := ranked.value_of(member)) is not None
         }
@@ -105,7 +113,7 @@ def _difference(inputs: Inputs) -> Scores:
     others = [ranked for ranked in inputs.sets[1:] if ranked]
     return {
         member: score
-        for member, score in _weighted(inputs.sets[0])
+        for member, score in _weighted(inputs, inputs.sets[0], 1.0)
         if all(ranked.value_of(member) is None for ranked in others)
     }
 
@@ -134,7 +142,7 @@ def _keep(name: bytes, combine: Callable[[Inputs], Scores], allowed: set[bytes],
     return _store(call, rest[0], combine(_parse(call, name, rest[1:], allowed)))
 
 
-_WEIGHING = " [WEIGHTS weight [weight ...]] [AGGREGATE SUM | MIN | MAX]"
+_WEIGHING = " [WEIGHTS weight [weight ...]] [AGGREGATE SUM | MIN | MAX | COUNT]"
 for _name, _combine, _options in (
     ("ZUNION", _union, _WEIGHING),
     ("ZINTER", _intersection, _WEIGHING),

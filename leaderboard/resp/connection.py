@@ -24,13 +24,17 @@ from leaderboard.engine.game import Game
 from leaderboard.engine.games import DEFAULT_GAME, Games
 from leaderboard.errors import OutcomeUnknown, Problem, Unavailable
 
+from .parting import Parting
 from .table import COMMANDS, scope_bits
+from .unsupported import UNSUPPORTED
 
 WAITING_INPUT_BYTES = 1024 * 1024
 WAITING_RUNS = 64
 UNREAD_SECONDS = 10
 PLACED_READ_SECONDS = 10
+VIEW_WAIT_SECONDS = 10
 STRANGER_SECONDS = 60
+STRANGER_REPLY_BYTES = 64 * 1024
 DRAIN_SECONDS = 10
 
 
@@ -50,13 +54,16 @@ class RespServer:
         self.ids = itertools.count(1)
         self.seconds = 0  # a coarse clock, so that no command needs a timer
         self.closing = False
-        self.watched: set[Connection] = set()  # those with a deadline
+        self.watched: set[Connection | Parting] = set()  # those with a deadline
         self._tick()
 
-    def _tick(self) -> None:
+    def pass_second(self) -> None:
         self.seconds += 1
         for connection in list(self.watched):
             connection.check_deadlines()
+
+    def _tick(self) -> None:
+        self.pass_second()
         self._timer = asyncio.get_running_loop().call_later(1, self._tick)
 
     async def drain(self) -> None:
@@ -66,7 +73,7 @@ class RespServer:
         while self.seconds < until and any(connection.held for connection in self.connections):
             await asyncio.sleep(0.01)
         self._timer.cancel()
-        for connection in list(self.connections):
+        for connection in self.connections | self.watched:
             connection.transport.close()
 
 
@@ -111,7 +118,7 @@ class Connection(asyncio.Protocol):
     def __init__(self, server: RespServer) -> None:
         self.server = server
         self.id = next(server.ids)
-        self.pipeline = Pipeline(COMMANDS, self)
+        self.pipeline = Pipeline(COMMANDS, UNSUPPORTED, self)
         self.caller: Caller | None = None
         self.game: Game | None = None
         self.database = 0
@@ -126,15 +133,15 @@ class Connection(asyncio.Protocol):
         self._unread: tuple[int, int] | None = None  # bytes that the client has not taken, and since when
         self._paused = False
         self._input_ended = False
+        self._ended = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        # Some clients send a whole pipeline before they read, so replies may pile up this far.
-        self.transport.set_write_buffer_limits(limits.UNREAD_REPLY_BYTES, limits.UNREAD_REPLY_BYTES // 2)
         self.server.connections.add(self)
         self.start_afresh()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._ended = True
         self.server.connections.discard(self)
         self.server.watched.discard(self)
         self.pipeline.end_transaction()
@@ -155,23 +162,34 @@ class Connection(asyncio.Protocol):
 
     def check_deadlines(self) -> None:
         now = self.server.seconds
-        if self._unread is not None:
+        if self.held:
+            if self.held[0].replies.has_gaps and 0 < self.held[0].deadline < now:
+                self.held[0].fail()
+        elif self._waiting:
+            pass
+        elif self._unread is not None:
             if (size := self.transport.get_write_buffer_size()) < self._unread[0]:
                 self._unread = (size, now)
             elif now - self._unread[1] > UNREAD_SECONDS:
                 log.warning("Closing Redis client %d, which has left %d bytes of replies unread", self.id, size)
-                self.transport.abort()
-        elif self.held:
-            if self.held[0].replies.has_gaps and 0 < self.held[0].deadline < now:
-                self.held[0].fail()
+                self.close_with(b"ERR too many replies were left unread, so no later command has run")
         elif self.caller is not None:
             self.server.watched.discard(self)
         elif now - self.connected_at > STRANGER_SECONDS:
             self.close_with(b"NOAUTH Authentication required.")
 
     def close_with(self, error: bytes) -> None:
-        self.transport.write(b"-%b\r\n" % error.replace(b"\r", b" ").replace(b"\n", b" ") if error else b"")
-        self.transport.close()
+        """No reply may be held. Nothing more runs."""
+        if error:
+            self._say(CommandError(error))
+        self._pause(False)
+        self.connection_lost(None)
+        if not self.transport.is_closing():
+            self.server.watched.add(Parting(self.transport, self._input_ended, self.server.watched.discard))
+
+    def _abort(self) -> None:
+        self._ended = True
+        self.transport.abort()
 
     # Who is calling
 
@@ -186,6 +204,10 @@ class Connection(asyncio.Protocol):
 
     def admit(self, caller: Caller | None, key: bytes) -> None:
         self.caller, self._key = caller, key
+        self._key_checked_at = (0, 0)
+        # Some clients send a whole pipeline before they read, so replies may pile up this far.
+        most = limits.UNREAD_REPLY_BYTES if caller else STRANGER_REPLY_BYTES
+        self.transport.set_write_buffer_limits(most, most // 2)
         self.pipeline.scopes = scope_bits(caller.scopes) if caller else 0
         self.pipeline.parser.trusted = caller is not None
         self.pipeline.call.is_admin = caller is not None and "admin" in caller.scopes
@@ -217,11 +239,9 @@ class Connection(asyncio.Protocol):
 
     def _advance(self, refusal: bytes | None = None) -> None:
         pipeline, game = self.pipeline, self.game
-        if self._waiting or self._stalled or self._unread or self.server.closing or self.transport.is_closing():
+        if self._waiting or self._stalled or self._unread or self.server.closing or self._ended:
             self._pause(pipeline.parser.unread_bytes() > WAITING_INPUT_BYTES)
             return
-        if self._paused:
-            self._pause(False)
         if self.caller is not ADMIN and self.caller is not None and self.caller.game is not None:
             self._check_key(self.caller.game)
         owner = None
@@ -237,26 +257,29 @@ class Connection(asyncio.Protocol):
             if pipeline.wrote:
                 self.server.games.context.on_broken_invariant("a Redis command", error)
             log.error("Internal error in a Redis command", exc_info=error)
-            self.transport.abort()
+            self._abort()
             return
         if pipeline.wrote and owner is not None:
             held = Held(self, pipeline.take_replies(), False)
             self.held.append(held)
             owner.committer.join(held.on_commit)
+            self._stalled = len(self.held) >= WAITING_RUNS
             if held.replies.has_gaps:
                 held.replies.when_finished(held.on_reads)
                 owner.committer.open.reads.append(held.replies)
-            self._stalled = len(self.held) >= WAITING_RUNS
+                self._stalled = True  # nobody knows yet how large these replies are
         elif self.held:
             self.held.append(Held(self, pipeline.take_replies(), True))
             self._stalled = len(self.held) >= WAITING_RUNS
-        else:
+        elif not self.transport.is_closing():
             self.transport.write(pipeline.take_bytes())
         if stop != RAN_ALL or self._input_ended or pipeline.parser.failure is not None:
             self._get_past(stop)
+        elif self._paused:
+            self._pause(False)
 
     def _pause(self, paused: bool) -> None:
-        if paused != self._paused and not (self.transport.is_closing() or self._input_ended):
+        if paused != self._paused and not (self._ended or self.transport.is_closing() or self._input_ended):
             self._paused = paused
             (self.transport.pause_reading if paused else self.transport.resume_reading)()
 
@@ -284,10 +307,7 @@ class Connection(asyncio.Protocol):
             if stop == NEEDS_ALONE:
                 await self._answer_alone()
             elif stop == NEEDS_VIEW:
-                game = await self.open_game()
-                while game.replica.version < self.floor:
-                    if not (game.can_vouch() and await game.replica.reach(self.floor, VIEW_SECONDS)):
-                        self.floor = 0  # an old rank beats none
+                await self._wait_for_view(await self.open_game())
             elif stop in (NEEDS_WRITER, NEEDS_ORDER):
                 owner = await (await self.open_game()).require_owner()
                 await (owner.order_shards() if stop == NEEDS_ORDER else owner.committer.room())
@@ -299,9 +319,20 @@ class Connection(asyncio.Protocol):
                 self._say(CommandError(refusal))
         except Exception as error:
             log.error("Internal error in a Redis command", exc_info=error)
-            self.transport.abort()
+            self._abort()
         self._waiting = None
         self._advance(refusal)
+
+    async def _wait_for_view(self, game: Game) -> None:
+        """A reply cannot say that it is stale, so only the loss of Postgres excuses an old one."""
+        until = self.server.seconds + VIEW_WAIT_SECONDS
+        while game.replica.version < self.floor:
+            if game.closed or not game.context.lease.is_held():
+                self.floor = 0
+            elif self.server.seconds > until:
+                raise Unavailable("not_current", "This node has not yet applied the writes before this read.")
+            else:
+                await game.replica.reach(self.floor, VIEW_SECONDS)
 
     async def open_game(self) -> Game:
         """The selected game, which is made if this is its first use."""
@@ -316,7 +347,6 @@ class Connection(asyncio.Protocol):
 
     async def _answer_alone(self) -> None:
         command, arguments = self.pipeline.take_command()
-        assert command is not None
         handler = cast(Callable[..., Awaitable[Any]], command.handler)
         try:
             self._say(await handler(self, *arguments))
@@ -325,7 +355,7 @@ class Connection(asyncio.Protocol):
         except Problem as problem:
             self._say(CommandError(error_line(problem)))
         if command.name == b"quit":
-            self.transport.close()
+            self.close_with(b"")
 
     def _say(self, value: Any) -> None:
         reply = self.pipeline.call.reply

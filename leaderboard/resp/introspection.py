@@ -11,14 +11,14 @@ from prometheus_client.registry import Collector
 
 from leaderboard import limits
 from leaderboard.core.resp_call import LOCAL, READS, WRITES, WRITES_BY_ORDER, Call
-from leaderboard.core.resp_reply import Verbatim
+from leaderboard.core.resp_reply import CommandError, Verbatim
 
-from . import combining, hashes  # noqa: F401  # importing them completes the table
-from .arguments import glob, wrong_arity
+from . import clients, combining, hashes  # noqa: F401  # importing them completes the table
+from .arguments import glob, integer, syntax_error, unknown_subcommand, wrong_arity
 from .connection import RespServer
 from .keys import NO_KEYS
-from .sessions import REDIS_VERSION, connection_of, is_owner, unknown_subcommand
-from .table import LISTED, Group, Listed
+from .sessions import REDIS_VERSION, connection_of, is_owner
+from .table import LISTED, Group, Listed, help_for
 
 command = Group("server", NO_KEYS)
 
@@ -26,6 +26,7 @@ command = Group("server", NO_KEYS)
 SETTINGS = {
     b"appendfsync": b"always",
     b"appendonly": b"yes",
+    b"maxmemory": b"0",
     b"maxmemory-policy": b"noeviction",
     b"proto-max-bulk-len": b"%d" % limits.COMMAND_BYTES,
     b"save": b"",
@@ -34,7 +35,9 @@ SETTINGS = {
 
 
 @command("CONFIG GET parameter [parameter ...]", -2, LOCAL)
-def config(call: Call, subcommand: bytes, *patterns: bytes) -> dict[bytes, bytes]:
+def config(call: Call, subcommand: bytes, *patterns: bytes) -> Any:
+    if subcommand.lower() == b"help":
+        return help_for(b"config")
     if subcommand.lower() != b"get":
         raise unknown_subcommand(b"CONFIG", subcommand)
     if not patterns:
@@ -90,16 +93,45 @@ def _described(listed: Listed) -> list[Any]:
     return [each.name, each.arity, flags, *listed.keys, set(), set(), [], []]
 
 
-@command("COMMAND [COUNT | LIST | INFO [name ...] | DOCS [name ...]]", -1, LOCAL)
+def _keys_in(words: tuple[bytes, ...]) -> list[bytes]:
+    if (listed := LISTED.get(words[0].lower())) is None:
+        raise CommandError(b"ERR Invalid command specified")
+    first, last, _ = listed.keys
+    syntax = listed.syntax.split()
+    if not first and "numkeys" not in syntax:
+        raise CommandError(b"ERR The command has no key arguments")
+    if len(words) != listed.command.arity and not 0 < -listed.command.arity <= len(words):
+        raise CommandError(b"ERR Invalid number of arguments specified for command")
+    keys = list(words[first : last + 1 or None]) if first else []
+    if "numkeys" in syntax:
+        complaint = b"ERR Invalid arguments specified for command"
+        count, *rest = words[syntax.index("numkeys") :]
+        if not 0 < integer(count, complaint) <= len(rest):
+            raise CommandError(complaint)
+        keys += rest[: int(count)]
+    return keys
+
+
+@command(
+    "COMMAND [COUNT | LIST [FILTERBY PATTERN pattern] | INFO [name ...] | DOCS [name ...] | GETKEYS command ...]",
+    -1,
+    LOCAL,
+)
 def commands(call: Call, subcommand: bytes = b"info", *names: bytes) -> Any:
     chosen = [LISTED.get(name.lower()) for name in names or LISTED]
     match subcommand.lower():
-        case b"count" | b"list" as known if names:
+        case b"count" | b"getkeys" as known if bool(names) == (known == b"count"):
             raise wrong_arity(b"command|" + known)
+        case b"help":
+            return help_for(b"command")
+        case b"getkeys":
+            return _keys_in(names)
         case b"count":
             return len(LISTED)
         case b"list":
-            return list(LISTED)
+            if names and [name.lower() for name in names[:-1]] != [b"filterby", b"pattern"]:
+                raise syntax_error()
+            return list(filter(glob(names[-1].lower() if names else b"*"), LISTED))
         case b"info":
             return [listed and _described(listed) for listed in chosen]
         case b"docs":

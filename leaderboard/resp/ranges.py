@@ -1,14 +1,14 @@
 """Ranges of a sorted set. Redis counts from the lowest score, and a board from the best."""
 
+import bisect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from leaderboard import limits
 from leaderboard.core.layout import RULED, value_of_double
 from leaderboard.core.ranked import Members, Ranked
-from leaderboard.core.resp_call import DOUBLE_TEXT
+from leaderboard.core.resp_call import parse_double
 from leaderboard.core.resp_reply import CommandError
 
 from .arguments import integer, syntax_error
@@ -26,10 +26,10 @@ def members(ranked: Ranked, start: int, stop: int, highest_first: bool) -> Membe
     return found
 
 
-def _count_below(ranked: Ranked, value: int, with_equals: bool, member: bytes | None = None) -> int:
+def _count_below(ranked: Ranked, value: int, with_equals: bool) -> int:
     if ranked.layout.inversion:
-        return ranked.count - ranked.count_better(value, not with_equals, member)
-    return ranked.count_better(value, with_equals, member)
+        return ranked.count - ranked.count_better(value, not with_equals)
+    return ranked.count_better(value, with_equals)
 
 
 def by_rank(first: bytes, last: bytes, from_highest: bool = False) -> Span:
@@ -45,22 +45,27 @@ def by_rank(first: bytes, last: bytes, from_highest: bool = False) -> Span:
 
 
 def by_score(lowest: bytes, highest: bytes) -> Span:
-    low, high = (bound.removeprefix(b"(").lstrip() or b"0" for bound in (lowest, highest))
-    if not all(len(bound) <= 5000 and DOUBLE_TEXT.fullmatch(bound) for bound in (low, high)):
-        raise CommandError(b"ERR min or max is not a float")
+    low, high = _score_bound(lowest), _score_bound(highest)
     return lambda ranked: (
-        _count_below_score(ranked, low, lowest.startswith(b"(")),
-        _count_below_score(ranked, high, not highest.startswith(b"(")),
+        _count_below_score(ranked, *low, lowest.startswith(b"(")),
+        _count_below_score(ranked, *high, not highest.startswith(b"(")),
     )
 
 
-def _count_below_score(ranked: Ranked, bound: bytes, with_equals: bool) -> int:
-    number = float(bound)
+def _score_bound(bound: bytes) -> tuple[bytes, float]:
+    text = bound.removeprefix(b"(")
+    text = text.lstrip() if text else b"0"
+    return text, parse_double(text, b"ERR min or max is not a float", True)
+
+
+def _count_below_score(ranked: Ranked, text: bytes, number: float, with_equals: bool) -> int:
     if ranked.layout.floating:
         return _count_below(ranked, value_of_double(number), with_equals)
     if abs(number) > 1e20:
         return ranked.count if number > 0 else 0
-    numerator, denominator = (Decimal(bound.decode()) if abs(number) > 1e-20 else Decimal(number)).as_integer_ratio()
+    # The board's scores have more digits than a double.
+    exact = Decimal(text.decode()) if abs(number) > 1e-20 and b"x" not in text.lower() else Decimal(number)
+    numerator, denominator = exact.as_integer_ratio()
     value, rest = divmod(numerator * 10 ** (ranked.layout.get_rules().decimals or 0), denominator)
     if not -(2**63) <= value < 2**63:
         return ranked.count if value > 0 else 0
@@ -76,9 +81,9 @@ def by_member(lowest: bytes, highest: bytes) -> Span:
             raise CommandError(b"ERR a board made over HTTP has no order by member")
         if bound in (b"-", b"+"):
             return 0 if bound == b"-" else ranked.count
-        # Redis leaves the answer open unless all scores are equal.
-        value = value_of_double(members(ranked, 0, 1, False).doubles()[0])
-        return _count_below(ranked, value, with_equals, bound[1 : limits.ID_BYTES + 2])
+        # As in Redis, this is right wherever the members are in order, even if their scores differ.
+        search = bisect.bisect_right if with_equals else bisect.bisect_left
+        return search(range(ranked.count), bound[1:], key=lambda at: members(ranked, at, at + 1, False).players()[0])
 
     return lambda ranked: (
         count_below(ranked, lowest, lowest.startswith(b"(")),

@@ -4,12 +4,12 @@ import re
 from typing import Any, cast
 
 from leaderboard.core.resp_call import ALONE, LOCAL, TRANSACTS, Call
-from leaderboard.core.resp_reply import CommandError, Verbatim
+from leaderboard.core.resp_reply import CommandError
 from leaderboard.engine.access import ADMIN
 from leaderboard.engine.games import DEFAULT_GAME
 from leaderboard.errors import Unauthorized
 
-from .arguments import integer, syntax_error, wrong_arity
+from .arguments import checked_label, integer, syntax_error, wrong_arity
 from .connection import Connection
 from .keys import EVERY_ARGUMENT, NO_KEYS, check_flush_options, drop_everything
 from .table import Group
@@ -18,8 +18,7 @@ command = Group("connection", NO_KEYS)
 transaction = Group("transactions", NO_KEYS)
 
 # The release whose sorted-set and hash commands these follow. Clients decide what to send by it.
-REDIS_VERSION = b"7.4.0"
-LABEL_BYTES = 1024
+REDIS_VERSION = b"8.8.0"
 
 
 def connection_of(call: Call) -> Connection:
@@ -85,7 +84,7 @@ async def hello(connection: Connection, *arguments: bytes) -> dict[bytes, Any]:
         if taken >= len(rest) or len(arguments) > 100:
             raise CommandError(b"ERR Syntax error in HELLO option '%b'" % rest[0][:128])
         options[rest[0].lower()], rest = rest[1 : taken + 1], rest[taken + 1 :]
-    names = [_checked_label(b"Client names", name) for name in options.get(b"setname", ())]
+    names = [checked_label(b"Client names", name) for name in options.get(b"setname", ())]
     if b"auth" in options:
         await auth(connection, *options[b"auth"])
     if connection.caller is None:
@@ -141,51 +140,6 @@ async def flushall(connection: Connection, *options: bytes) -> str:
             after = page[-1]
     for name in names:
         await (await games.named(name)).write(lambda owner: drop_everything(owner.shards))
-    return "OK"
-
-
-def _checked_label(what: bytes, label: bytes) -> bytes:
-    if not re.fullmatch(rb"[!-~]{0,%d}" % LABEL_BYTES, label):
-        raise CommandError(b"ERR %b cannot contain spaces, newlines or special characters." % what)
-    return label
-
-
-def _client_line(connection: Connection) -> bytes:
-    host, port = (connection.transport.get_extra_info("peername") or ("", 0))[:2]
-    name, library, version = (connection.labels.get(label, b"") for label in (b"name", b"lib-name", b"lib-ver"))
-    return b"id=%d addr=%b:%d name=%b age=%d db=%d resp=%d lib-name=%b lib-ver=%b\n" % (
-        *(connection.id, host.encode(), port, name, connection.server.seconds - connection.connected_at),
-        *(connection.database, 2 + connection.pipeline.call.reply.resp3, library, version),
-    )
-
-
-def unknown_subcommand(name: bytes, subcommand: bytes) -> CommandError:
-    return CommandError(b"ERR unknown subcommand '%b'. Try %b HELP." % (subcommand[:128], name))
-
-
-@command("CLIENT ID | GETNAME | SETNAME name | SETINFO attribute value | INFO | LIST", -2, LOCAL)
-def client(call: Call, subcommand: bytes, *arguments: bytes) -> Any:
-    connection = connection_of(call)
-    match subcommand.lower(), *arguments:
-        case (b"id",):
-            return connection.id
-        case (b"getname",):
-            return connection.labels.get(b"name") or None
-        case b"setname", name:
-            connection.labels[b"name"] = _checked_label(b"Client names", name)
-        case b"setinfo", attribute, value:
-            if attribute.lower() not in (b"lib-name", b"lib-ver"):
-                raise CommandError(b"ERR Unrecognized option '%b'" % attribute[:128])
-            connection.labels[attribute.lower()] = _checked_label(attribute, value)
-        case (b"info",):
-            return Verbatim(_client_line(connection))
-        case (b"list",):
-            seen = connection.server.connections if connection.caller is ADMIN else {connection}
-            return Verbatim(b"".join(map(_client_line, sorted(seen, key=lambda each: each.id))))
-        case ((b"id" | b"getname" | b"setname" | b"setinfo" | b"info" as known), *_):
-            raise wrong_arity(b"client|" + known)
-        case _:
-            raise unknown_subcommand(b"CLIENT", subcommand)
     return "OK"
 
 

@@ -101,7 +101,7 @@ def zrandmember(call: Call, key: bytes, *options: bytes) -> Any:
         raise syntax_error()
     if count < -limits.RANDOM_MEMBERS or (len(options) == 2 and count >= 2**62):
         raise CommandError(b"ERR value is out of range")
-    if (board := call.key(key, False)) is None:
+    if (board := call.key(key, False)) is None or not board.count:
         return [] if options else None
     everyone = range(board.count)
     positions = random.choices(everyone, k=-count) if count < 0 else random.sample(everyone, min(count, board.count))

@@ -26,6 +26,10 @@ COMMANDS: dict[bytes, Command] = {}  # under both the lower-case and the upper-c
 LISTED: dict[bytes, Listed] = {}
 
 
+def help_for(name: bytes) -> list[str]:
+    return [LISTED[name].syntax]
+
+
 def scope_bits(scopes: tuple[Scope, ...]) -> int:
     return -1 if "admin" in scopes else ANY_KEY | sum(SCOPE_BITS.get(scope, 0) for scope in scopes)
 
