@@ -131,7 +131,7 @@ async def test_random_commands_get_the_replies_that_redis_gives(pair, protocol):
     for seed in range(protocol, 2 * SEEDS + 2, 2):
         print("seed", seed)
         commands = Commands(seed)
-        await pair.compare("UNWATCH", "FLUSHALL")
+        await pair.compare("UNWATCH", "FLUSHDB", "FLUSHALL")
         for _ in range(BATCHES):
             batch = commands.batch()
             for together in [[command] for command in batch] if commands.random.random() < 0.2 else [batch]:

@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Final
 
 import cython
-from cython import ccall, cfunc, declare, double, inline, longlong as i64, ulonglong as u64
+from cython import ccall, cfunc, double, inline, longlong as i64, ulonglong as u64
 
 from .buffer import bits_of
 
@@ -24,7 +24,7 @@ def scaled_power(exponent: int) -> tuple[int, int]:
     return round(power / Fraction(2) ** shift), shift
 
 
-SCALED_POWERS = declare(list, [scaled_power(FIRST_POWER + POWER_STEP * step) for step in range(87)])
+SCALED_POWERS = [scaled_power(FIRST_POWER + POWER_STEP * step) for step in range(87)]
 
 
 @cfunc
