@@ -50,7 +50,7 @@ def _parse_url(context: click.Context, option: click.Parameter, text: str | None
     type=click.IntRange(1, 5_000_000),
     help="Operations a second, sent open-loop. Without it, servers go flat out and the spike peaks at 220,000.",
 )
-@click.option("--duration", type=click.FloatRange(0.1, 600), help="Seconds of a turn: 2, or 6 for the spike.")
+@click.option("--duration", type=click.FloatRange(0.1, 600), help="Seconds of a turn: 1.5, or 6 for the spike.")
 @click.option("--repeats", type=click.IntRange(1, 99), default=3, help="Turns for each server. The median counts.")
 @click.option("--connections", type=click.IntRange(0, 1_000_000), default=15_000, help="Held idle in the spike.")
 @click.option("--url", callback=_parse_url, help="Test this server, in a game that is removed afterwards.")
@@ -102,13 +102,13 @@ def main(
         for scenario in dict.fromkeys(scenario for name in names for scenario in CHOICES[name]):
             for cells in targets_table([bench.outcome(scenario)]).rows:
                 say("  ".join(filter(None, cells)))
+            outcomes = list(bench.outcomes.values())
+            notes = remarks(outcomes) + missing
+            write_report(output, setup, outcomes, notes)  # each time, so that an interrupted run keeps what it has
             gc.collect()
 
-    outcomes = list(bench.outcomes.values())
     for table in (turns_table(outcomes), targets_table(outcomes)):
         _print(table)
-    notes = remarks(outcomes) + missing
-    write_report(output, setup, outcomes, notes)
     click.echo("\n".join([*notes, f"The report is {output / 'report.html'}, with results.json beside it."]))
     raise SystemExit(any(outcome.failed for outcome in outcomes))
 

@@ -8,7 +8,7 @@ from .tables import number
 
 COLOURS = ("#0b62d6", "#d1442a", "#8a8f98")
 WIDTH, HEIGHT = 460, 230
-LEFT, RIGHT, TOP, BOTTOM = 62, 16, 10, 26
+LEFT, RIGHT, TOP, BOTTOM = 80, 26, 10, 26
 BAR_HEIGHT = 26
 
 Points = Sequence[tuple[float, float]]

@@ -30,10 +30,11 @@ SPIKE_SECONDS = 6.0
 RAMP_SHARE = 1 / 6
 SKEW = 3  # a write goes to the place u**SKEW of the way down, so the top 1% get 22% of them
 READS: Mix = (("top100", 1), ("rank", 1), ("around", 1))
-WRITERS, READERS = 16, 64
+WRITERS = 8
+READERS = 900  # as many as select can watch, so that a slow server's reads do not also queue in the generator
 MOMENTS = 30
 CONNECTIONS_AT_ONCE = 250
-SPARE_DESCRIPTORS = 1_000
+SPARE_DESCRIPTORS = 1_024
 CONNECTIONS_ON_PAPER = 1_400_000
 
 READ_P99 = "Read p99"
@@ -210,6 +211,7 @@ def _turn(bench: Bench, side: Side, protocol: Protocol, plan: Plan, idle: int) -
         writers, readers, operators = (
             stack.enter_context(connected(side.endpoint(protocol), count)) for count in (WRITERS, READERS, 1)
         )
+        bench.settle([side])
         resident = side.program.resident_bytes() if side.program else 0
         stack.enter_context(_idle_connections(side, protocol, plan.population, idle))
         bench.settle([side])

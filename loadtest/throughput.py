@@ -18,7 +18,7 @@ from .sides import BATCH_SCORES, Side
 from .stats import percentiles_ms
 from .workloads import Mix, Variant
 
-TURN_SECONDS = 2.0
+TURN_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
