@@ -53,6 +53,10 @@ class Key:
     def page_entries(self) -> int:
         return max(BATCH_BYTES // self.entry_bytes, 1)
 
+    @property
+    def is_large(self) -> bool:
+        return self.size > self.page_entries
+
     def page_bytes(self) -> int:
         return min(self.size + 1, self.page_entries) * self.entry_bytes
 

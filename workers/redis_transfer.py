@@ -142,9 +142,9 @@ class Transfer:
             self.source.measure(keys)
             yield keys
 
-    def _pages(self, keys: list[Key], survey: Survey) -> Iterator[list[Part]]:
+    def _pages(self, keys: list[Key], survey: Survey, walks: int = 1) -> Iterator[list[Part]]:
         for page in self.source.pages(keys):
-            share = sum((len(values) - 1) / max(key.size, 1) for key, values in page)
+            share = _share(page, walks)
             parts = _fitting(page, survey.leave_out)
             entries = sum(len(values) - 1 for _, values in parts)
             survey.entries += entries
@@ -167,7 +167,7 @@ class Transfer:
     def _first_sight(self, survey: Survey) -> Iterator[list[Part]]:
         for keys in self._keys(survey):
             accounted_for: dict[bytes, int] = {}
-            for parts in self._pages(keys, survey):
+            for parts in self._pages(keys, survey, walks=2):
                 found = self.target.look_up(parts)
                 yield _where(parts, found, _differs)
                 for part, values in zip(parts, found, strict=True):
@@ -182,6 +182,7 @@ class Transfer:
             ]
             for parts in self.target.pages(larger):
                 yield _where(parts, self.source.look_up(parts), _is_extra)
+                survey.advance(_share([part for part in parts if part.key.is_large], walks=2), 0)
 
     def _lasting(self, suspects: list[Part], pauses: Sequence[float]) -> list[Part]:
         """Those that agree at no reading. A write in flight agrees as soon as its second half lands."""
@@ -210,6 +211,11 @@ class Transfer:
                     break
             for name in names:
                 findings.add(name, "no such sorted set or hash in Redis")
+
+
+def _share(parts: list[Part], walks: int) -> float:
+    """How many keys' worth of progress this is, when each large key is walked that many times."""
+    return sum((len(values) - 1) / max(key.size, 1) / (walks if key.is_large else 1) for key, values in parts)
 
 
 def _where(
