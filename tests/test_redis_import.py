@@ -2,10 +2,8 @@
 
 import asyncio
 import math
-import os
 import random
 import re
-import shutil
 import socket
 import struct
 import subprocess
@@ -24,6 +22,7 @@ from leaderboard.workers import cli, redis_keyspace, redis_transfer
 from leaderboard.workers.redis_keyspace import Keyspace
 from leaderboard.workers.redis_link import Link
 from tests.support.api import ADMIN_KEY, Api, body_of
+from tests.support.resp import program, redis_port_of
 from tests.support.server import PROGRAM, Server
 
 PASSWORD = "hunter2-of-redis"
@@ -32,11 +31,14 @@ GUIDE = (Path(__file__).parent.parent / "docs" / "migrating.md").read_text()
 
 @pytest.fixture(scope="module")
 def redis_port():
-    if shutil.which("redis-server") is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("redis-server is not on PATH")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--requirepass", PASSWORD]
+    command = [
+        program("redis-server"),
+        *f"--bind 127.0.0.1 --port {port} --requirepass {PASSWORD}".split(),
+        "--save",
+        "",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert any("Ready to accept" in line for line in process.stdout)
@@ -58,7 +60,7 @@ def server(redis_port, postgres, tmp_path_factory):
 class Sides:
     def __init__(self, redis_port, server):
         self.http_url = server.api.url
-        self.port = int(re.search(r"connect to port (\d+)", server.output)[1])
+        self.port = redis_port_of(server)
         self.source_url = f"redis://:{PASSWORD}@127.0.0.1:{redis_port}"
         self.target_url = f"redis://:{ADMIN_KEY}@127.0.0.1:{self.port}"
         self.source, self.target = redis.from_url(self.source_url), redis.from_url(self.target_url)
@@ -261,8 +263,8 @@ async def test_a_closed_redis_port_is_explained(sides, api):
 
 
 def test_serving_does_not_load_the_importer():
-    program = "import sys, leaderboard.workers.cli, leaderboard.workers.serve; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    script = "import sys, leaderboard.workers.cli, leaderboard.workers.serve; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"redis", "hiredis", "rich"} & set(loaded)
 
 
