@@ -21,8 +21,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_asyncio_loop_factories():
-    return {"uvloop": uvloop.new_event_loop}
+def pytest_asyncio_loop_factories(item):
+    """Nodes run on uvloop, as they do when served. It cannot start a process as another user, which other tests do."""
+    return {"uvloop": uvloop.new_event_loop} if "postgres" in item.fixturenames else {"asyncio": asyncio.new_event_loop}
 
 
 def pytest_collection_finish():
