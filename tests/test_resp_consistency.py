@@ -102,12 +102,12 @@ async def test_transactions_are_whole_after_a_kill(make_server, database, dial):
     ("change", "trips"),
     [
         *((change, True) for change in ("ZADD k 2 a", "ZREM k a", "DEL k", "EXPIRE k 99", "RENAME k j", "FLUSHALL")),
-        *((change, True) for change in ("ZADD absent 1 a", "ZPOPMIN k", "ZUNIONSTORE k 1 k")),
-        *((change, False) for change in ("ZADD k 1 a", "ZADD other 1 a", "ZREM k b", "ZCARD k")),
+        *((change, True) for change in ("ZADD absent 1 a", "ZPOPMIN k", "ZUNIONSTORE k 1 k", "HSET hash f v")),
+        *((change, False) for change in ("ZADD k 1 a", "ZADD other 1 a", "ZREM k b", "HSETNX hash f w")),
     ],
 )
 async def test_watch_notices_changes_and_nothing_else(port, wire, change, trips):
-    await wire.pipeline("ZADD k 1 a", "WATCH k absent")
+    await wire.pipeline("ZADD k 1 a", "HSET hash f v", "WATCH k absent hash")
     await (await port.connect())(change)
     assert await wire.transaction("HSET h f v") == (None if trips else [1])
     assert await wire.transaction("HLEN h") == [0 if trips else 1]

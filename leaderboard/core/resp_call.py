@@ -173,6 +173,9 @@ class Call:
         if board is not None and board.layout.kind == RULED and not self.is_admin:
             raise CommandError(b"NOPERM this key is a board made over HTTP, and correcting it needs the admin scope")
 
+    def trip_watches(self, board: Board) -> None:
+        self.writer.shards.touch(board)
+
     def field(self, board: Board, name: bytes) -> bytes | None:
         probe: Buffer = Buffer()
         begin_entry(probe, 0, 0, 0, len(name) & 0xFFFF)

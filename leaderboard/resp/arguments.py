@@ -85,7 +85,7 @@ class Scan:
 
 
 def scan_cursor(text: bytes) -> int:
-    if not re.fullmatch(rb"\s*\+?[0-9]{1,20}", text) or int(text) >= 2**64:
+    if not re.fullmatch(rb"\s*\+?[0-9]{1,20}|-0", text) or int(text) >= 2**64:
         raise CommandError(b"ERR invalid cursor")
     return min(int(text), 2**31 - 1)
 

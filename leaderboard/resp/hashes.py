@@ -21,6 +21,8 @@ def _set(call: Call, key: bytes, pairs: tuple[bytes, ...], mode: int = 0) -> int
     if max(map(len, pairs[1::2])) > limits.HASH_VALUE_BYTES:
         raise CommandError(b"ERR value is longer than %d bytes" % limits.HASH_VALUE_BYTES)
     board = board or call.create(key, HASH_LAYOUT)
+    if mode != ONLY_NEW:
+        call.trip_watches(board)  # as in Redis, even if every value stays the same
     fields = zip(pairs[::2], pairs[1::2], strict=True)
     return [call.writer.put(board, mode | SET_EXTRA, field, 0, value) for field, value in fields].count(CREATED)
 

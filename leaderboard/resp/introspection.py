@@ -93,6 +93,13 @@ def _described(listed: Listed) -> list[Any]:
     return [each.name, each.arity, flags, *listed.keys, set(), set(), [], []]
 
 
+def _documented(listed: Listed) -> dict[bytes, Any]:
+    """redis-cli shows the arguments' names as its hint."""
+    syntax = listed.syntax.encode()
+    arguments = [{b"name": rest, b"type": b"string"} for rest in syntax.split(maxsplit=1)[1:]]
+    return {b"summary": syntax, b"group": listed.group.encode(), b"arguments": arguments}
+
+
 def _keys_in(words: tuple[bytes, ...]) -> list[bytes]:
     if (listed := LISTED.get(words[0].lower())) is None:
         raise CommandError(b"ERR Invalid command specified")
@@ -135,11 +142,7 @@ def commands(call: Call, subcommand: bytes = b"info", *names: bytes) -> Any:
         case b"info":
             return [listed and _described(listed) for listed in chosen]
         case b"docs":
-            return {
-                listed.command.name: {b"summary": listed.syntax.encode(), b"group": listed.group.encode()}
-                for listed in chosen
-                if listed
-            }
+            return {listed.command.name: _documented(listed) for listed in chosen if listed}
     raise unknown_subcommand(b"COMMAND", subcommand)
 
 
