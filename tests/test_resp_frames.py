@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from leaderboard import limits
-from leaderboard.core.index import LOOKAHEAD_ITEMS
+from leaderboard.core.lookahead import LOOKAHEAD_ITEMS
 from leaderboard.core.resp_parser import INLINE_BYTES, Parser
 from leaderboard.resp.connection import STRANGER_SECONDS, WAITING_INPUT_BYTES
 from tests.support.resp import packed, plain

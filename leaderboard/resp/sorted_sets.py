@@ -97,6 +97,8 @@ command("ZLEXCOUNT key min max", 4, READS)(partial(_count, ranges.by_member))
 @command("ZRANDMEMBER key [count [WITHSCORES]]", -2, READS)
 def zrandmember(call: Call, key: bytes, *options: bytes) -> Any:
     count = integer(options[0]) if options else 1
+    if count == -(2**63):
+        raise CommandError(b"ERR value is out of range, value must between %d and %d" % (count + 1, -count - 1))
     if len(options) > 2 or (len(options) == 2 and options[1].lower() != b"withscores"):
         raise syntax_error()
     if count < -limits.RANDOM_MEMBERS or (len(options) == 2 and count >= 2**62):
