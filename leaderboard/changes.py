@@ -13,12 +13,24 @@ class _Change(Struct, array_like=True, frozen=True, gc=False):
     pass
 
 
+class Period(Struct, array_like=True, frozen=True, gc=False):
+    series: int
+    number: int
+    starts_at: int  # Unix milliseconds
+    ends_at: int  # or 0
+    phase: int
+    frozen_stamp: int = 0
+    next_rules: bytes = b""  # where they differ from the present ones
+
+
 class BoardState(_Change, frozen=True, tag=1):
     id: int
     name: bytes
     rules: bytes  # JSON
     kind: int = 0
     expires_at: int = 0  # Unix milliseconds
+    period: Period | None = None
+    place: tuple[int, int, int] = (0, 0, 0)  # role, parent and number
     size: int = 0  # roughly how many entries a checkpoint holds, to allocate once
 
 

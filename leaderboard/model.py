@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw, Struct
 
 from . import limits
-from .rules import NULL, Operator, Score
+from .rules import NULL, Operator, Score, Text
 
 Number = int | Decimal | float | str  # text only for infinities, which JSON lacks
 Scope = Literal["read", "write", "money", "metrics", "admin"]
@@ -26,6 +26,8 @@ class Submission(Body, frozen=True):
     subscores: tuple[Score, ...] = ()
     metadata: Raw = OMITTED
     operator: Operator | None = None
+    segments: Annotated[dict[str, Text | None], Meta(max_length=limits.SEGMENTS)] | None = None
+    period: int | str | None = None
 
 
 class BatchItem(Submission, frozen=True):
@@ -36,6 +38,7 @@ class Batch(Body, frozen=True):
     scores: Annotated[list[BatchItem], Meta(min_length=1, max_length=limits.BATCH_SCORES)]
     board: str | None = None
     results: bool = False
+    period: int | str | None = None
 
 
 class EntryPatch(Body, frozen=True):
@@ -51,6 +54,15 @@ class KeyRequest(Body, frozen=True):
     name: Annotated[str, Meta(max_length=200)] = ""
 
 
+class Tier(Body, frozen=True):
+    tier: str
+
+
+class League(Struct, gc=False):
+    tier: str
+    number: int
+
+
 class Entry(Struct, omit_defaults=True, gc=False):
     rank: int
     player: str
@@ -58,12 +70,15 @@ class Entry(Struct, omit_defaults=True, gc=False):
     achieved_at: datetime
     subscores: tuple[int, ...] = ()
     metadata: Raw = NULL
+    attempts: int | None = None
+    segments: dict[str, str] | None = None
+    league: League | None = None
     group_rank: int | None = None
     total: int | None = None
     top_percent: float | None = None
 
 
-class Result(Struct, gc=False):
+class Result(Struct, omit_defaults=True, gc=False):
     """An entry after a write. Only a replay finds none, if the entry has since been removed."""
 
     player: str
@@ -74,12 +89,35 @@ class Result(Struct, gc=False):
     achieved_at: datetime | None
     changed: bool
     version: int
+    attempts: int | None = None
+    segments: dict[str, str] | None = None
+    league: League | None = None
+    skipped: list[str] | None = None
 
 
 class BatchResult(Struct, omit_defaults=True):
     accepted: int
     version: int
     results: list[Result] | None = None
+    skipped: list[str] | None = None
+
+
+class PeriodInfo(Struct):
+    id: int
+    starts_at: datetime | None
+    ends_at: datetime | None
+    state: Literal["scheduled", "open", "settling", "closed"]
+    total: int
+
+
+class Submitted(Struct, omit_defaults=True):
+    submitted_at: datetime
+    period: int
+    score: Number
+    result: Number
+    changed: bool
+    version: int
+    subscores: tuple[int, ...] = ()  # of the result
 
 
 class Group(Struct):

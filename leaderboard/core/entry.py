@@ -4,7 +4,7 @@
 
 Scores and subscores are stored as keys: a smaller key is a better result, whatever the board's
 type and direction. The flags say what follows and how ties break, so no rules are needed to
-compare two entries. The extra is opaque here; it holds metadata.
+compare two entries. The extra holds metadata, after `length u16 | tags` if there are tags.
 """
 
 from typing import Final
@@ -21,6 +21,7 @@ SUBSCORE_COUNT_MASK: Final = 7
 TIES_BY_PLAYER: Final = 8
 TIES_REVERSED: Final = 16
 HAS_EXTRA: Final = 32
+HAS_TAGS: Final = 64
 
 # A depth of comparison that reaches the end of any player id.
 WHOLE_ORDER: Final = 1000
@@ -64,8 +65,17 @@ def player_of(source: Buffer, at: i64) -> bytes:
 def extra_of(source: Buffer, at: i64) -> bytes:
     if not source.u8(at) & HAS_EXTRA:
         return b""
+    extra: i64 = at + bare_size(source, at)
+    skipped: i64 = 2 + source.u16(extra + 4) if source.u8(at) & HAS_TAGS else 0
+    return source.read(extra + 4 + skipped, source.u32(extra) - skipped)
+
+
+@ccall
+def tags_of(source: Buffer, at: i64) -> bytes:
+    if not source.u8(at) & HAS_TAGS:
+        return b""
     at += bare_size(source, at)
-    return source.read(at + 4, source.u32(at))
+    return source.read(at + 6, source.u16(at + 4))
 
 
 @cfunc
@@ -88,11 +98,14 @@ def append_entry(target: Buffer, flags: i64, score: i64, stamp: i64, player: byt
 
 
 @ccall
-def append_extra(target: Buffer, at: i64, extra: bytes) -> None:
+def append_extra(target: Buffer, at: i64, extra: bytes, tags: bytes = b"") -> None:
     """Give an extra to the entry at `at`, which is the last thing in `target`."""
-    if extra:
-        target.set_u8(at, target.u8(at) | HAS_EXTRA)
-        target.set_u32(target.extend(4), len(extra))
+    if extra or tags:
+        target.set_u8(at, target.u8(at) | HAS_EXTRA | (HAS_TAGS if tags else 0))
+        target.set_u32(target.extend(4), len(extra) + (2 + len(tags) if tags else 0))
+        if tags:
+            target.set_u16(target.extend(2), len(tags))
+            target.append(tags)
         target.append(extra)
 
 
@@ -101,7 +114,7 @@ def append_bare(target: Buffer, source: Buffer, at: i64) -> i64:
     """Append a copy of an entry without its extra."""
     copy_at: i64 = target.size
     target.append_from(source, at, bare_size(source, at))
-    target.set_u8(copy_at, source.u8(at) & ~HAS_EXTRA)
+    target.set_u8(copy_at, source.u8(at) & ~(HAS_EXTRA | HAS_TAGS))
     return copy_at
 
 
@@ -139,6 +152,25 @@ def result_depth(source: Buffer, at: i64) -> i64:
 
 
 @cfunc
+@inline
+def whole_depth(source: Buffer, at: i64) -> i64:
+    return result_depth(source, at) + 2 + player_length(source, at) // 7
+
+
+@ccall
+def order_bytes(source: Buffer, at: i64, depth: i64) -> bytes:
+    """The first `depth` order words, as bytes that sort the same way."""
+    words: Buffer = Buffer()
+    depth = min(depth, whole_depth(source, at))
+    words.extend(8 * depth)
+    step: i64
+    for step in range(depth):
+        words.set_word(8 * step, order_word(source, at, step))
+        words.set_word(8 * step, words.big_endian_word(8 * step) ^ 128)
+    return words.read(0, words.size)
+
+
+@cfunc
 def compare_entries(first: Buffer, first_at: i64, second: Buffer, second_at: i64, depth: i64) -> i64:
     """Zero if equal through `depth` words; negative if the first is better.
 
@@ -149,7 +181,7 @@ def compare_entries(first: Buffer, first_at: i64, second: Buffer, second_at: i64
     if first_word != second_word or depth == 1:
         return 2 * ((first_word > second_word) - (first_word < second_word))
     step: i64
-    for step in range(1, min(depth, result_depth(first, first_at) + 2 + player_length(first, first_at) // 7)):
+    for step in range(1, min(depth, whole_depth(first, first_at))):
         first_word = order_word(first, first_at, step)
         second_word = order_word(second, second_at, step)
         if first_word != second_word:
@@ -167,7 +199,14 @@ def is_player(source: Buffer, at: i64, name: Buffer, name_at: i64, length: i64) 
 @inline
 def hash_player(board_id: i64, name: Buffer, name_at: i64, length: i64) -> i64:
     """31 keyed bits for the hash tables, because players choose their ids."""
-    return ((name.keyed_hash(name_at, length) >> 8) + board_id * 0x4F1BBCDD) & 0x7FFFFFFF
+    return rehash(name.keyed_hash(name_at, length) >> 8, 0, board_id)
+
+
+@cfunc
+@inline
+def rehash(hashed: i64, board_id: i64, other_board_id: i64) -> i64:
+    """The same player's hash on another board."""
+    return (hashed + (other_board_id - board_id) * 0x4F1BBCDD) & 0x7FFFFFFF
 
 
 @cfunc

@@ -18,11 +18,13 @@ from msgspec import Raw
 
 from leaderboard import codec, limits
 from leaderboard.errors import Invalid
-from leaderboard.model import Entry
+from leaderboard.model import Entry, League
 from leaderboard.rules import NULL, Rules
+from leaderboard.schedule import Schedule, duration
 
 from .buffer import Buffer, bits_of, double_of
-from .entry import SCORE_AT, STAMP_AT, TIES_BY_PLAYER, TIES_REVERSED, extra_of, player_of, subscores_at
+from .tags import read_tags, tier_and_number
+from .entry import HAS_TAGS, SCORE_AT, STAMP_AT, TIES_BY_PLAYER, TIES_REVERSED, extra_of, player_of, subscores_at
 
 ORDINAL_RANKS: Final = 0
 SHARED_RANKS: Final = 1
@@ -32,6 +34,11 @@ DENSE_RANKS: Final = 2
 RULED: Final = 0
 SORTED_SET: Final = 1
 HASH: Final = 2  # its fields are players, and their values extras
+
+# The operators, as modes of `Writer.submit`.
+ADD: Final = 1
+ONLY_BETTER: Final = 2
+OPERATOR_MODES = {"best": ONLY_BETTER, "latest": 0, "sum": ADD}
 
 LARGEST = declare(cython.const[i64], 0x7FFFFFFFFFFFFFFF)
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -114,6 +121,16 @@ class Layout:
     floating = declare(bint, visibility="readonly")
     numbering = declare(i64, visibility="readonly")
     inversion = declare(i64, visibility="readonly")  # all ones if higher is better
+    steps = declare(i64, visibility="readonly")  # of its window, or 0
+    is_plain = declare(bint, visibility="readonly")  # whether a submission touches only its own entry
+    schedule: Schedule
+    feeds: tuple[bytes, ...]
+    operator_mode: i64
+    step_milliseconds: i64
+    max_attempts: i64
+    max_entries: i64
+    is_tagged: bint
+    is_timed: bint
     lowest: i64
     highest: i64
     subscore_count: i64
@@ -136,6 +153,18 @@ class Layout:
         self._decimals = rules.decimals or 0
         self.lowest = ~LARGEST if rules.min_score is None else self.value_of("min_score", rules.min_score)
         self.highest = LARGEST if rules.max_score is None else self.value_of("max_score", rules.max_score)
+        self.schedule = Schedule(rules)
+        self.feeds = tuple([name.encode() for name in rules.feeds])  # noqa: C409
+        self.operator_mode = OPERATOR_MODES[rules.operator]
+        self.steps = self.step_milliseconds = 0
+        if rules.window is not None:
+            self.step_milliseconds = duration("window.step", rules.window.step)
+            self.steps = duration("window.length", rules.window.length) // self.step_milliseconds
+        self.max_attempts = rules.max_attempts or 0
+        self.max_entries = rules.max_entries or 0
+        self.is_tagged = bool(rules.max_attempts or rules.segments or rules.leagues)
+        self.is_timed = bool(rules.starts_at or rules.ends_at)
+        self.is_plain = not (self.is_tagged or rules.window or rules.max_entries)
         self.descending_subscores = self.summed_subscores = 0
         for place, subscore in enumerate(rules.subscores):
             self.descending_subscores |= (subscore.order == "desc") << place
@@ -200,7 +229,7 @@ class Layout:
         for place in range(self.subscore_count):
             subscores.append(source.word(subscores_at(source, at) + 8 * place) ^ self.subscore_inversion(place))
         extra: bytes = extra_of(source, at)
-        return Entry(
+        entry = Entry(
             rank,
             player_of(source, at).decode("utf-8", "backslashreplace"),
             self.score_of(self.value_in(source, at)),
@@ -208,10 +237,21 @@ class Layout:
             tuple(subscores),
             Raw(extra) if extra else NULL,
         )
+        if source.u8(at) & HAS_TAGS:
+            attempts, groups = read_tags(source, at)
+            entry.attempts = attempts or None
+            for group in groups:
+                if group.startswith(b":"):
+                    entry.league = League(*tier_and_number(group))
+                else:
+                    name, _, value = group.decode().partition(":")
+                    entry.segments = (entry.segments or {}) | {name: value}
+        return entry
 
 
 # Boards with the same rules share one layout.
 layout_for = lru_cache(1024)(Layout)
 
 SORTED_SET_LAYOUT = layout_for(b'{"operator":"latest","score_type":"float","tiebreak":"player"}', SORTED_SET)
+COUNTER_LAYOUT = layout_for(b'{"operator":"latest"}', RULED)
 HASH_LAYOUT = layout_for(b'{"operator":"latest"}', HASH)

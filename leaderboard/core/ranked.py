@@ -6,7 +6,7 @@ import cython
 from cython import bint, ccall, cclass, declare, final, longlong as i64
 
 from .buffer import Buffer
-from .entry import append_entry, extra_of, player_of
+from .entry import WHOLE_ORDER, append_entry, entry_size, extra_of, order_bytes, player_of
 from .index import Index
 from .layout import Layout
 
@@ -48,6 +48,15 @@ class Members:
     def extras(self) -> list[bytes]:
         return [extra_of(self.entries, self.offsets.word(item)) for item in range(0, self.offsets.size, 8)]
 
+    def packed(self) -> list[tuple[bytes, bytes]]:
+        """Each entry's place in the order as bytes, and the entry itself."""
+        found: list[tuple[bytes, bytes]] = []
+        item: i64
+        for item in range(0, self.offsets.size, 8):
+            at: i64 = self.offsets.word(item)
+            found.append((order_bytes(self.entries, at, WHOLE_ORDER), self.entries.read(at, entry_size(self.entries, at))))
+        return found
+
     def doubles(self) -> list[float]:
         return [
             self.layout.as_double(self.layout.value_in(self.entries, self.offsets.word(item)))
@@ -58,9 +67,16 @@ class Members:
 @cython.no_gc
 @cclass
 class Ranked:
-    id = declare(i64, visibility="readonly")
+    id = declare(i64, visibility="readonly")  # among those that share its index
+    board_id = declare(i64, visibility="readonly")
     count = declare(i64, visibility="readonly")
     layout = declare(Layout, visibility="readonly")
+
+    def __init__(self, own_id: i64, board_id: i64, layout: Layout, count: i64) -> None:
+        self.id = own_id
+        self.board_id = board_id
+        self.layout = layout
+        self.count = count
 
     @ccall
     def count_before(self, probe: Buffer, at: i64, depth: i64, with_equals: bint) -> i64:

@@ -4,6 +4,7 @@ A small board lives in an index that its game's small boards share, and moves to
 as it grows. Positions start at 0 and never tie; ranks start at 1 and follow the board's rule.
 """
 
+import itertools
 from typing import Any, Final
 
 import cython
@@ -31,6 +32,7 @@ NO_POSITION: Final = 0x7FFFFFFF
 # Changes after which a board that nobody has asked about stops working out where they fall.
 UNWATCHED_AFTER_CHANGES: Final = 65536
 
+ranking_serials = itertools.count()
 result_probe = declare(Buffer, Buffer())
 
 
@@ -40,6 +42,7 @@ result_probe = declare(Buffer, Buffer())
 class Ranking(Ranked):
     """Every operation is O(log n), plus the entries that it returns."""
 
+    serial = declare(i64, visibility="readonly")  # no other in this process has it
     index = declare(Index, visibility="readonly")
     _pool: Index
     # For dense ranks: one entry for each distinct result, whose stamp counts its players.
@@ -50,9 +53,10 @@ class Ranking(Ranked):
     _lowest_change: i64
     _unwatched_changes: i64
 
-    def __init__(self, ranking_id: i64, layout: Layout, pool: Index, expected: i64) -> None:
-        self.id = ranking_id
-        self.count = self._tick = self._lowest_change = self._unwatched_changes = 0
+    def __init__(self, ranking_id: i64, board_id: i64, layout: Layout, pool: Index, expected: i64) -> None:
+        Ranked.__init__(self, ranking_id, board_id, layout, 0)
+        self.serial = next(ranking_serials)
+        self._tick = self._lowest_change = self._unwatched_changes = 0
         self._pool = pool
         self._changes = None
         self.index = Index(ranking_id, layout.floating, expected) if expected > SMALL_BOARD_ENTRIES else pool
@@ -260,8 +264,17 @@ class Ranking(Ranked):
         return rank - 1 if self.layout.numbering == ORDINAL_RANKS else self._tie_stop(self.entry_at(rank - 2))
 
     @ccall
-    def entry(self, at: i64) -> Any:
-        return self.layout.unpack(self.index.entries, at, self.rank_of(at))
+    def locate(self, player: bytes) -> Any:
+        """The player's position and `Entry`, or None."""
+        at: i64 = self.find(player)
+        if at == 0:
+            return None
+        position: i64 = self.position_of(at)
+        rank: i64 = position + 1 if self.layout.numbering == ORDINAL_RANKS else self.rank_of(at)
+        return position, self.layout.unpack(self.index.entries, at, rank)
+
+    def expect(self, players: list[bytes]) -> None:
+        """Only an archive gains from knowing ahead."""
 
     @ccall
     def entries(self, start: i64, stop: i64) -> list[Any]:
@@ -275,9 +288,9 @@ class Ranking(Ranked):
             found.append(self.layout.unpack(self.index.entries, offsets.word(item), rank))
         return found
 
-    @ccall
+    @cfunc
     def next_rank(self, previous: i64, at: i64, previous_rank: i64, position: i64) -> i64:
-        """The rank of the entry at a position in any list, given the one before it."""
+        """The rank of the entry at a position, given the one before it."""
         entries: Buffer = self.index.entries
         if self.layout.numbering == ORDINAL_RANKS:
             return position + 1

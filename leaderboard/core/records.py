@@ -1,9 +1,10 @@
 """Log records. Commits and checkpoints are both runs of these.
 
-    ordinal u24, kind u8 | board u32 | entry | amount added i64
+    ordinal u24, kind u8 | [score submitted i64 | [stamp i64]] | board u32 | entry
 
 The ordinal is the record's place in its commit, which restores the order across shards. The entry
-is always the result, never the command, so replay knows nothing of operators.
+is always the result, never the command, so replay knows nothing of operators. What was submitted,
+and when, is there for a player's history wherever the entry does not show it.
 """
 
 from typing import Final
@@ -13,21 +14,30 @@ from cython import cfunc, inline, longlong as i64
 from .buffer import Buffer
 from .entry import append_entry, append_extra, entry_size
 
-RECORD_HEAD_BYTES: Final = 8
+SUBMITTED: Final = 1
+AMENDED: Final = 2  # changed without a submission
+REMOVED: Final = 3  # only the player and the stamp mean anything
+CHANGE: Final = 4  # the extra is one of `leaderboard.changes`
+TOMBSTONE: Final = 5  # the player's history ends here
+SUMMED: Final = 6  # with the score submitted
+KEPT: Final = 7  # with the score submitted and its stamp: the result stayed, but not the extra
+IGNORED: Final = 8  # the same, but nothing changed
 
-SUBMITTED: Final = 1  # the entry's score is the one submitted
-SUMMED: Final = 2  # followed by the key of the amount added
-AMENDED: Final = 3  # changed without a submission
-REMOVED: Final = 4  # only the player and the stamp mean anything
-CHANGE: Final = 5  # the extra is one of `leaderboard.changes`
+SMALLEST_RECORD_BYTES: Final = 27
+
+
+@cfunc
+@inline
+def head_size(kind: i64) -> i64:
+    return 8 if kind < SUMMED else 16 if kind == SUMMED else 24
 
 
 @cfunc
 @inline
 def begin_record(target: Buffer, ordinal: i64, kind: i64, board_id: i64) -> i64:
-    at: i64 = target.extend(RECORD_HEAD_BYTES)
+    at: i64 = target.extend(head_size(kind))
     target.set_u32(at, ordinal << 8 | kind)
-    target.set_u32(at + 4, board_id)
+    target.set_u32(target.size - 4, board_id)
     return at
 
 
@@ -40,5 +50,5 @@ def append_change(target: Buffer, ordinal: i64, stamp: i64, change: bytes) -> No
 @cfunc
 @inline
 def record_size(source: Buffer, at: i64) -> i64:
-    size: i64 = RECORD_HEAD_BYTES + entry_size(source, at + RECORD_HEAD_BYTES)
-    return size + 8 if source.u8(at) == SUMMED else size
+    size: i64 = head_size(source.u8(at))
+    return size + entry_size(source, at + size)

@@ -14,8 +14,9 @@ from .buffer import Buffer
 from .entry import extra_of, hash_entry
 from .index import Index
 from .lookahead import LOOKAHEAD_ITEMS, Lookahead
-from .records import CHANGE, RECORD_HEAD_BYTES, REMOVED, SUBMITTED, record_size
-from .state import Board, State
+from .board import Board
+from .records import CHANGE, IGNORED, REMOVED, SMALLEST_RECORD_BYTES, SUBMITTED, TOMBSTONE, head_size, record_size
+from .state import State
 
 
 @final
@@ -25,11 +26,12 @@ class Replay:
     count = declare(i64, visibility="readonly")
     _state: State
     _records: Buffer
-    _order: Buffer  # by ordinal: the record's offset, and its hash once warmed
+    _order: Buffer  # by ordinal: the entry's offset with the record's kind, and its hash once warmed
     _lookahead: Lookahead
     _applied: i64
     _warmed: i64
     _board: Board | None  # the last one looked up
+    _board_id: i64
 
     def __init__(self, state: State) -> None:
         self.count = self._applied = self._warmed = 0
@@ -37,15 +39,15 @@ class Replay:
         self._records = Buffer()
         self._order = Buffer()
         self._lookahead = Lookahead()
-        self._board = None
+        self._board, self._board_id = None, 0
 
     @ccall
     def begin(self, records: Buffer) -> None:
         """Check that the records are whole and put them in order. Nothing is applied yet."""
         self._records = records
-        self._board = None
+        self._board, self._board_id = None, 0
         self.count = self._applied = self._warmed = 0
-        most: i64 = records.size // 27  # the smallest record
+        most: i64 = records.size // SMALLEST_RECORD_BYTES
         self._order.clear(1048576)
         self._order.zero(self._order.extend(16 * most), 16 * most)
         at: i64 = 0
@@ -54,9 +56,9 @@ class Replay:
         try:
             while at < records.size:
                 ordinal: i64 = records.u32(at) >> 8
-                if ordinal >= most or self._order.word(16 * ordinal) or not SUBMITTED <= records.u8(at) <= CHANGE:
+                if ordinal >= most or self._order.word(16 * ordinal) or not SUBMITTED <= records.u8(at) <= IGNORED:
                     break
-                self._order.set_word(16 * ordinal, at + RECORD_HEAD_BYTES)
+                self._order.set_word(16 * ordinal, (at + head_size(records.u8(at))) << 8 | records.u8(at))
                 ordinals_end = max(ordinals_end, ordinal + 1)
                 count += 1
                 at += record_size(records, at)
@@ -73,16 +75,16 @@ class Replay:
         while self._applied < min(ordinal, self.count):
             if self._applied == self._warmed:
                 self._warm()
-            at: i64 = self._order.word(16 * self._applied)
+            at: i64 = self._order.word(16 * self._applied) >> 8
             hashed: i64 = self._order.word(16 * self._applied + 8)
-            kind: i64 = records.u8(at - RECORD_HEAD_BYTES)
+            kind: i64 = self._order.u8(16 * self._applied)
             self._applied += 1
             if kind == CHANGE:
                 self._change(at)
                 continue
             # A checkpoint can already lack a board that is dropped later in the log.
             board: Board | None = self._board_of(at)
-            if board is None:
+            if board is None or kind in (IGNORED, TOMBSTONE):
                 continue
             if kind == REMOVED:
                 self._state.remove(board, hashed, records, at)
@@ -92,7 +94,7 @@ class Replay:
         if self._applied < self.count:
             return True
         self._records = Buffer()
-        self._board = None
+        self._board, self._board_id = None, 0
         self._lookahead.let_go()
         return False
 
@@ -102,15 +104,16 @@ class Replay:
             change = decode_change(extra_of(self._records, at))
         except (DecodeError, UnicodeDecodeError) as error:
             raise DamagedData(f"a record does not parse: {error}") from None
-        self._board = None
+        self._board, self._board_id = None, 0
         self._state.apply_change(change)
 
     @cfunc
     @inline
     def _board_of(self, at: i64) -> Board | None:
         board_id: i64 = self._records.u32(at - 4)
-        if self._board is None or self._board.id != board_id:
-            self._board = self._state.board_by_id(board_id)
+        if self._board_id != board_id:
+            self._board = self._state.holder_of_entries(board_id)
+            self._board_id = board_id
         return self._board
 
     @cfunc
@@ -119,7 +122,9 @@ class Replay:
         self._warmed = min(self._applied + LOOKAHEAD_ITEMS, self.count)
         ordinal: i64
         for ordinal in range(self._applied, self._warmed):
-            at: i64 = self._order.word(16 * ordinal)
+            if self._order.u8(16 * ordinal) == IGNORED:
+                continue
+            at: i64 = self._order.word(16 * ordinal) >> 8
             hashed: i64 = hash_entry(records.u32(at - 4), records, at)
             self._order.set_word(16 * ordinal + 8, hashed)
             board: Board | None = self._board_of(at)

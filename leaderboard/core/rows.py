@@ -15,13 +15,14 @@ from leaderboard.errors import DamagedData
 from .buffer import Buffer
 
 FORMAT: Final = 1
+CONTINUES_AT: Final = 9
 ROW_BYTES: Final = 4000  # two fit a Postgres page
 ROW_HEADER_BYTES: Final = 48
 # The partition for what belongs to no one shard, and for commits that fit in one row.
 MIXED: Final = 64
 
-# After the checksum: format, shard, game, version, part, parts, previous hash, stamp.
-ROW_HEADER = struct.Struct("<HHIqIIqq")
+# After the checksum: format, whether it continues a record, shard, game, version, part, parts, previous hash, stamp.
+ROW_HEADER = struct.Struct("<B?HIqIIqq")
 
 
 @final
@@ -50,10 +51,10 @@ class Commit:
     def hash(self) -> int:
         return xxh3_64_intdigest(self._checksums.read(0, self._checksums.size)) >> 1
 
-    def seal(self, shard: i64, part: i64, parts: i64, content: bytes) -> bytes:
+    def seal(self, shard: i64, part: i64, parts: i64, content: bytes, continues: bool = False) -> bytes:
         """Make the next row."""
         body: bytes = (
-            ROW_HEADER.pack(FORMAT, shard, self.game_id, self.version, part, parts, self.previous_hash, self.stamp)
+            ROW_HEADER.pack(FORMAT, continues, shard, self.game_id, self.version, part, parts, self.previous_hash, self.stamp)
             + content
         )
         checksum: bytes = xxh3_64_digest(body)
@@ -76,13 +77,13 @@ class Commit:
         return self._checksums.size == 8 * self._parts
 
 
-@cython.cfunc
+@cython.ccall
 def checked_row(row: bytes) -> Buffer:
     if len(row) < ROW_HEADER_BYTES or xxh3_64_digest(memoryview(row)[8:]) != row[:8]:
         raise DamagedData("a row fails its checksum")
     source: Buffer = Buffer(row)
-    if source.u16(8) != FORMAT:
-        raise DamagedData(f"a row has format {source.u16(8)}, and this release reads format {FORMAT}")
+    if source.u8(8) != FORMAT:
+        raise DamagedData(f"a row has format {source.u8(8)}, and this release reads format {FORMAT}")
     return source
 
 
@@ -90,7 +91,7 @@ def commit_of(rows: list[bytes], first_part: i64 = 0) -> Commit:
     """Verify the rows of one commit, in order, and join them."""
     if not rows or len(rows[0]) < ROW_HEADER_BYTES:
         raise DamagedData("a row is cut short")
-    _, _, game_id, version, _, _, previous_hash, stamp = ROW_HEADER.unpack_from(rows[0], 8)
+    _, _, _, game_id, version, _, _, previous_hash, stamp = ROW_HEADER.unpack_from(rows[0], 8)
     commit: Commit = Commit(game_id, version, previous_hash, stamp)
     for part, row in enumerate(rows, first_part):
         commit.add(row, part)

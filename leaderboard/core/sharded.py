@@ -19,9 +19,7 @@ class ShardedRanking(Ranked):
     _indexes: list[Index]
 
     def __init__(self, board_id: i64, layout: Layout, count: i64, indexes: list[Index]) -> None:
-        self.id = board_id
-        self.layout = layout
-        self.count = count
+        Ranked.__init__(self, board_id, board_id, layout, count)
         self._indexes = indexes
 
     @ccall

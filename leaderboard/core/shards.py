@@ -1,25 +1,30 @@
 """The write side's state: 64 shards, each with an index of its players and a buffer of records."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 import cython
 from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong as i64
+from msgspec.structs import replace
 from sortedcontainers import SortedList
 
 from leaderboard import limits
-from leaderboard.changes import BoardDropped, BoardState, encode_change
+from leaderboard.changes import BoardState, encode_change
 from leaderboard.errors import Conflict
 
 from .buffer import Buffer
-from .entry import PLAYER_AT, SHARD_COUNT, entry_size, player_length, shard_of
+from .entry import PLAYER_AT, SHARD_COUNT, entry_size, hash_entry, player_length, shard_of
 from .index import SHARED, Index
-from .layout import Layout
+from .layout import RULED, Layout
 from .ranked import Ranked
-from .records import AMENDED, append_change, begin_record
+from .records import AMENDED, append_change, begin_record, record_size
 from .rows import MIXED, ROW_BYTES, ROW_HEADER_BYTES, Commit
 from .sharded import ShardedRanking
-from .state import Board, State
+from .board import SEALED, SHADOW, SHADOW_ID_BIT, STEP, Board
+from .groups import Groups
+from .periods import begin_period, drop_board, end_period
+from .ranking import Ranking
+from .state import State
 
 
 @final
@@ -32,6 +37,15 @@ class Shard:
     def __init__(self) -> None:
         self.index = Index(SHARED)
         self.buffer = Buffer()
+
+
+# Boards that wait for the clock are queued by the work that they then need.
+TO_TICK: Final = 0
+TO_EXPIRE_STEP: Final = 1
+TO_ARCHIVE: Final = 2
+
+SWEPT_ENTRIES: Final = 32768
+COMPACTED_AT_ONCE_ENTRIES: Final = 65536
 
 
 class Watch:
@@ -53,14 +67,16 @@ class Shards(State):
 
     ordered = declare(bint, visibility="readonly")  # whether every shard's index is
     order_reads = declare(i64, visibility="public")
-    _expiring: Any
+    now = declare(i64, visibility="readonly")  # Unix milliseconds, the same throughout a request
+    _due: list[Any]
     _watches: dict[bytes, set[Watch]]
 
     def __init__(self, clock: Callable[[], int]) -> None:
         State.__init__(self, clock)
         self.ordered = False
         self.order_reads = 0
-        self._expiring = SortedList()
+        self.now = 0
+        self._due = [SortedList(), SortedList(), SortedList()]
         self._watches = {}
         self._shards = [Shard() for _ in range(SHARD_COUNT + 1)]
         self.stamp = self.buffered_records = self.buffered_bytes = self.dropped_entries = 0
@@ -78,6 +94,10 @@ class Shards(State):
     def index_for(self, board: Board, source: Buffer, at: i64) -> Index:
         return self.shard_for(source, at).index
 
+    @ccall
+    def index_of(self, board: Board, player: bytes) -> Index:
+        return self.shard(shard_of(Buffer(player), 0, len(player))).index
+
     @cfunc
     def put(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
         index: Index = self.shard_for(source, at).index
@@ -87,6 +107,10 @@ class Shards(State):
     @inline
     def store(self, board: Board, index: Index, found: i64, hashed: i64, source: Buffer, at: i64) -> i64:
         board.count += found == 0
+        if board.ranking is not None:
+            board.ranking.put(hashed, source, at)
+        if board.groups is not None:
+            board.groups.follow(index.entries, found, source, at, False)
         return index.replace(found, hashed, board.id, source, at)
 
     @cfunc
@@ -94,6 +118,10 @@ class Shards(State):
         index: Index = self.shard_for(source, at).index
         found: i64 = index.find_entry(hashed, board.id, source, at)
         if found:
+            if board.ranking is not None:
+                board.ranking.remove(hashed, source, at)
+            if board.groups is not None:
+                board.groups.follow(index.entries, found, source, at, True)
             index.remove(found, hashed)
             board.count -= 1
 
@@ -104,23 +132,63 @@ class Shards(State):
     @cfunc
     def board_defined(self, board: Board, size: i64) -> None:
         self.touch(board)
-        if board.expires_at:
-            self._expiring.add((board.expires_at, board.id))
+        if board.due_at:
+            self._queue_for(board).add((board.due_at, board.id))
+        if board.role > SEALED:
+            return
+        if board.layout.rules.leagues and board.groups is None:
+            board.groups = Groups(board.id, board.layout, True)
+        if board.layout.max_entries == 0:
+            board.ranking = None  # type: ignore[assignment]
+        elif board.ranking is None:
+            self._rank_here(board)
+
+    @cfunc
+    def _rank_here(self, board: Board) -> None:
+        """Trimming needs the last entry after every write, which is too often to ask 64 shards."""
+        pool: Index = Index(SHARED)
+        pool.sort_now()
+        board.ranking = Ranking(board.id, board.id, board.layout, pool, 0)
+        shard: Shard
+        for shard in self._shards if board.count else ():
+            at: i64 = shard.index.arena.following(0)
+            while at:
+                if shard.index.arena.board_of(at) == board.id:
+                    board.ranking.put(hash_entry(board.id, shard.index.entries, at), shard.index.entries, at)
+                at = shard.index.arena.following(at)
 
     @cfunc
     def board_unlisted(self, board: Board) -> None:
         self.touch(board)
-        if board.expires_at:
-            self._expiring.remove((board.expires_at, board.id))
+        if board.due_at:
+            self._queue_for(board).remove((board.due_at, board.id))
+
+    # The clock
 
     @cfunc
-    def board_expired(self, board: Board) -> None:
-        self.drop(board)
+    def _queue_for(self, board: Board) -> Any:
+        return self._due[TO_EXPIRE_STEP if board.role == STEP else TO_ARCHIVE if board.is_frozen() else TO_TICK]
+
+    @cfunc
+    def board_due(self, board: Board) -> Board | None:
+        if 0 < board.expires_at <= self.now:
+            self.drop(board)
+            return None
+        return end_period(self, board, board.period.ends_at)
+
+    def due(self, work: i64, most: i64) -> list[Board]:
+        return [self._boards[board_id] for due_at, board_id in self._due[work][:most] if due_at <= self.now]
+
+    def next_due(self) -> int:
+        """When the game next needs an owner even if nobody calls, or 0."""
+        return min([queue[0][0] for queue in self._due if queue], default=0)
 
     # Order, which the shards keep only while something reads it
 
     @ccall
     def ranked(self, board: Board) -> Ranked:
+        if board.ranking is not None:
+            return board.ranking
         self.order_reads += 1
         indexes: list[Index] = [self.shard(number).index for number in range(SHARD_COUNT)]
         if not self.ordered:
@@ -167,6 +235,11 @@ class Shards(State):
     def advance_time(self, now: i64) -> None:
         """Game time never goes back."""
         self.stamp = max(self.stamp, now)
+        self.now = self.stamp // 1000000
+
+    @ccall
+    def milliseconds(self) -> i64:
+        return self.now
 
     @cfunc
     @inline
@@ -184,51 +257,52 @@ class Shards(State):
         self.logged(buffer.size - start)
         self.apply_change(change)
 
-    @ccall
-    def create(self, name: bytes, layout: Layout) -> Board:
+    def next_board_id(self) -> int:
         if self.last_board_id >= limits.BOARD_IDS_PER_GAME:
             raise Conflict("limit_exceeded", "board: This game has used all its board ids. Move to a new game.")
-        self.change(BoardState(self.last_board_id + 1, name, layout.stored_rules, layout.kind))
+        return self.last_board_id + 1
+
+    @ccall
+    def create(self, name: bytes, layout: Layout) -> Board:
+        if layout.kind == RULED:
+            return begin_period(self, name, layout, None)
+        self.change(BoardState(self.next_board_id(), name, layout.stored_rules, layout.kind))
         return self._names[name]
+
+    @cfunc
+    def create_inner(self, role: i64, parent: i64, number: i64, layout: Layout, expires_at: i64) -> Board:
+        board_id: i64 = parent | SHADOW_ID_BIT if role == SHADOW else self.next_board_id()
+        self.change(BoardState(board_id, b"", layout.stored_rules, layout.kind, expires_at, None, (role, parent, number)))
+        return self._boards[board_id]
 
     @ccall
     def redefine(self, board: Board, name: bytes, layout: Layout, expires_at: i64) -> None:
-        self.change(BoardState(board.id, name, layout.stored_rules, layout.kind, expires_at))
+        self.change(replace(board.state(), name=name, rules=layout.stored_rules, expires_at=expires_at))
+
+    def has_inner_boards(self) -> bool:
+        return bool(self._inner)
 
     @ccall
     def drop(self, board: Board) -> None:
-        self.change(BoardDropped(board.id))
-
-    def has_expired(self) -> bool:
-        return bool(self._expiring) and self._expiring[0][0] <= self.milliseconds()
-
-    def drop_expired(self, most: i64) -> None:
-        while most and self.has_expired():
-            self.drop(self._boards[self._expiring[0][1]])
-            most -= 1
+        drop_board(self, board)
 
     def take_rows(self, commit: Commit) -> tuple[list[int], list[bytes]]:
         """Empty the buffers into the rows of a commit. Returns each row's shard, and the rows."""
-        room: i64 = ROW_BYTES - ROW_HEADER_BYTES
         mixed: Buffer = self.shard(MIXED).buffer
-        together: bint = self.buffered_bytes <= room
-        numbers: list[int] = []
-        pieces: list[bytes] = []
+        together: bint = self.buffered_bytes <= ROW_BYTES - ROW_HEADER_BYTES
+        pieces: list[tuple[int, bytes, bool]] = []
         number: i64
         for number in range(SHARD_COUNT + 1):
             buffer: Buffer = self.shard(number).buffer
-            if together and number != MIXED:
-                mixed.append_from(buffer, 0, buffer.size)
-            else:
-                at: i64 = 0
-                while at < buffer.size:
-                    numbers.append(number)
-                    pieces.append(buffer.read(at, min(room, buffer.size - at)))
-                    at += room
             if buffer.size:
+                if together and number != MIXED:
+                    mixed.append_from(buffer, 0, buffer.size)
+                else:
+                    cut_into_rows(buffer, number, pieces)
                 buffer.clear(6 * ROW_BYTES)
         self.buffered_records = self.buffered_bytes = 0
-        return numbers, [commit.seal(numbers[part], part, len(pieces), piece) for part, piece in enumerate(pieces)]
+        rows = [commit.seal(piece[0], part, len(pieces), piece[1], piece[2]) for part, piece in enumerate(pieces)]
+        return [piece[0] for piece in pieces], rows
 
     # The slow work of a shard's task
 
@@ -249,30 +323,67 @@ class Shards(State):
                 ordinal += 1
         return after
 
-    def sweep(self, number: i64) -> None:
-        """Move a shard's live entries to a new index, which gives back the memory of all others."""
+    def sweep(self, number: i64, after: i64) -> int:
+        """Free some of a shard's entries of dropped boards. Returns where to go on, or 0."""
+        index: Index = self.shard(number).index
+        board_id: i64 = 0
+        is_live: bint = False
+        _: i64
+        for _ in range(SWEPT_ENTRIES // 8 if index.ordered else SWEPT_ENTRIES):
+            after = index.arena.following(after)
+            if after == 0:
+                break
+            if index.arena.board_of(after) != board_id:
+                board_id = index.arena.board_of(after)
+                is_live = board_id in self._boards
+            if not is_live:
+                index.discard(after)
+        return after
+
+    def compact(self, number: i64) -> None:
+        """Move a shard's entries to a new index, if that gives enough memory back."""
         shard: Shard = self.shard(number)
         old: Index = shard.index
-        shard.index = Index(SHARED)
-        at: i64 = old.arena.following(0)
-        while at:
-            if old.arena.board_of(at) in self._boards:
+        if is_sparse(old):
+            shard.index = Index(SHARED, False, old.table.count)
+            at: i64 = old.arena.following(0)
+            while at:
                 shard.index.put(old.arena.board_of(at), old.entries, at)
-            at = old.arena.following(at)
-        if old.ordered:
-            shard.index.sort_now()
+                at = old.arena.following(at)
+            if old.ordered:
+                shard.index.sort_now()
 
     def is_wasteful(self) -> bool:
-        """Whether a sweep would free enough to be worth it."""
+        """Whether sweeping and compacting would free enough to be worth it."""
         entries: i64 = 0
-        used: i64 = 0
-        freed: i64 = 0
         shard: Shard
         for shard in self._shards:
+            if is_sparse(shard.index):
+                return True
             entries += shard.index.table.count
-            used += shard.index.entries.size
-            freed += shard.index.arena.freed_bytes
-        return 4 * self.dropped_entries > entries + 4096 or 2 * freed > used + 1048576
+        return 16 * self.dropped_entries > entries + 16384
+
+
+@cfunc
+def is_sparse(index: Index) -> bint:
+    share: i64 = 16 if index.table.count <= COMPACTED_AT_ONCE_ENTRIES else 2
+    return share * index.arena.freed_bytes > index.entries.size + 65536
+
+
+@cfunc
+def cut_into_rows(records: Buffer, shard: i64, pieces: list[tuple[int, bytes, bool]]) -> None:
+    """Between records, so that a row can be read alone. A record too large for one gets rows to itself."""
+    room: i64 = ROW_BYTES - ROW_HEADER_BYTES
+    start: i64 = 0
+    while start < records.size:
+        stop: i64 = records.size if records.size - start <= room else start + record_size(records, start)
+        while stop < records.size and stop + record_size(records, stop) - start <= room:
+            stop += record_size(records, stop)
+        at: i64 = start
+        while at < stop:
+            pieces.append((shard, records.read(at, min(room, stop - at)), at != start))
+            at += room
+        start = stop
 
 
 def pack_changes(changes: list[Any]) -> bytes:

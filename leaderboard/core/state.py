@@ -3,44 +3,28 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import cython
-from cython import ccall, cclass, cfunc, declare, final, longlong as i64
+from cython import bint, ccall, cclass, cfunc, declare, inline, longlong as i64
 
 from leaderboard.changes import BoardDropped, BoardState, Change, KeyRevoked, KeyState, LastBoardId
 
+from .board import HIDDEN, NAMED, SHADOW_ID_BIT, Board
 from .buffer import Buffer
+from .entry import extra_of
 from .index import Index
-from .layout import Layout, layout_for
+from .layout import layout_for
 from .ranked import Ranked
-from .ranking import Ranking
 
-
-@final
-@cython.no_gc
-@cclass
-class Board:
-    id = declare(i64, visibility="readonly")
-    name = declare(bytes, visibility="readonly")
-    layout = declare(Layout, visibility="readonly")
-    count = declare(i64, visibility="readonly")
-    expires_at = declare(i64, visibility="readonly")  # Unix milliseconds, or 0
-    ranking = declare(Ranking, visibility="readonly")  # in the view only
-
-    def __init__(self, board_id: i64) -> None:
-        self.id = board_id
-        self.name = b""
-        self.count = self.expires_at = 0
-
-    def state(self) -> BoardState:
-        return BoardState(self.id, self.name, self.layout.stored_rules, self.layout.kind, self.expires_at, self.count)
+NO_BOARDS: dict[int, Board] = {}
 
 
 @cclass
 class State:
     _boards: dict[int, Board]
     _names: dict[bytes, Board]
+    _inner: dict[int, dict[int, Board]]  # by parent and role, then by number
     _keys: dict[str, KeyState]
     _clock: Callable[[], int]
+    hidden: Board | None
     last_board_id = declare(i64, visibility="readonly")
     changes = declare(i64, visibility="readonly")  # how many have been applied
 
@@ -48,16 +32,29 @@ class State:
         self._clock = clock
         self._boards = {}
         self._names = {}
+        self._inner = {}
         self._keys = {}
+        self.hidden = None
         self.last_board_id = self.changes = 0
 
     @ccall
     def board(self, name: bytes) -> Board | None:
         board: Board | None = self._names.get(name)
-        if board is not None and board.expires_at and board.expires_at <= self.milliseconds():
-            self.board_expired(board)
-            return None
+        if board is not None and board.due_at and board.due_at <= self.milliseconds():
+            return self.board_due(board)
         return board
+
+    @ccall
+    def board_by_id(self, board_id: i64) -> Board | None:
+        return self._boards.get(board_id)
+
+    @ccall
+    def inner_boards(self, role: i64, parent: i64) -> dict[int, Board]:
+        return self._inner.get(parent << 4 | role, NO_BOARDS)
+
+    @ccall
+    def inner_board(self, role: i64, parent: i64) -> Board | None:
+        return self.inner_boards(role, parent).get(0)
 
     @ccall
     def milliseconds(self) -> i64:
@@ -66,15 +63,27 @@ class State:
     def board_count(self) -> int:
         return len(self._names)
 
-    @ccall
-    def board_by_id(self, board_id: i64) -> Board | None:
-        return self._boards.get(board_id)
-
     def board_ids(self) -> list[int]:
         return list(self._boards)
 
+    def named_boards(self) -> list[Board]:
+        return list(self._names.values())
+
     def keys(self) -> dict[str, KeyState]:
         return self._keys
+
+    @ccall
+    def extra_for(self, board: Board | None, player: bytes) -> bytes | None:
+        """None if the player has no entry there."""
+        if board is None or board.count == 0:
+            return None
+        index: Index = self.index_of(board, player)
+        at: i64 = index.find_player(board.id, player)
+        return extra_of(index.entries, at) if at else None
+
+    @ccall
+    def is_hidden(self, player: bytes) -> bint:
+        return self.extra_for(self.hidden, player) is not None
 
     def catalog(self) -> Iterator[Change]:
         """Changes that rebuild all but the entries. The state may move on between two of them."""
@@ -93,16 +102,11 @@ class State:
             board = self._boards.get(change.id)
             if board is None:
                 board = self._boards[change.id] = Board(change.id)
-                self.last_board_id = max(self.last_board_id, board.id)
+                self.last_board_id = max(self.last_board_id, board.id & ~SHADOW_ID_BIT)
             else:
                 self._unlist(board)
-            board.name = change.name
-            board.layout = layout_for(change.rules, change.kind)
-            board.expires_at = change.expires_at
-            # Replay over a checkpoint can meet a name that a later board already holds.
-            if board.name in self._names:
-                self._unlist(self._names[board.name])
-            self._names[board.name] = board
+            board.define(change, layout_for(change.rules, change.kind))
+            self._list(board)
             self.board_defined(board, change.size)
         elif type(change) is BoardDropped:
             board = self._boards.pop(change.id, None)
@@ -117,10 +121,36 @@ class State:
             self.last_board_id = max(self.last_board_id, change.id)
 
     @cfunc
+    @inline
+    def _holder(self, board: Board) -> Board | None:
+        if board.role == NAMED:
+            return self._names.get(board.name)
+        return self.inner_boards(board.role, board.parent).get(board.number)
+
+    @cfunc
+    def _list(self, board: Board) -> None:
+        # Replay over a checkpoint can meet a place that a later board already holds.
+        holder: Board | None = self._holder(board)
+        if holder is not None:
+            self._unlist(holder)
+        if board.role == NAMED:
+            self._names[board.name] = board
+        else:
+            self._inner.setdefault(board.parent << 4 | board.role, {})[board.number] = board
+            self.hidden = self.inner_board(HIDDEN, 0)
+
+    @cfunc
     def _unlist(self, board: Board) -> None:
-        if self._names.get(board.name) is board:
+        if self._holder(board) is not board:
+            return
+        if board.role == NAMED:
             del self._names[board.name]
-            self.board_unlisted(board)
+        elif len(self.inner_boards(board.role, board.parent)) > 1:
+            del self.inner_boards(board.role, board.parent)[board.number]
+        else:
+            del self._inner[board.parent << 4 | board.role]
+            self.hidden = self.inner_board(HIDDEN, 0)
+        self.board_unlisted(board)
 
     # What shards and view each do in their own way.
 
@@ -137,16 +167,25 @@ class State:
         """It is about to be defined anew, or dropped."""
 
     @cfunc
-    def board_expired(self, board: Board) -> None:
-        pass
+    def board_due(self, board: Board) -> Board | None:
+        """The clock has passed a named board's time. Returns what then has its name."""
+        return None if 0 < board.expires_at <= self.milliseconds() else board
+
+    @cfunc
+    def holder_of_entries(self, board_id: i64) -> Board | None:
+        return self._boards.get(board_id)
 
     @ccall
     def ranked(self, board: Board) -> Ranked:
         return board.ranking
 
+    @ccall
+    def index_of(self, board: Board, player: bytes) -> Index:
+        return board.ranking.index
+
     @cfunc
     def index_for(self, board: Board, source: Buffer, at: i64) -> Index:
-        raise TypeError("a bare State holds no entries")
+        return board.ranking.index
 
     @cfunc
     def put(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:

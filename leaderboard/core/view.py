@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cython import cclass, cfunc, declare, final, longlong as i64
+from cython import bint, cclass, cfunc, declare, final, longlong as i64
 from sortedcontainers import SortedList
 
 from .buffer import Buffer
 from .index import SHARED, Index
 from .layout import HASH
 from .ranking import Ranking
-from .state import Board, State
+from .board import NAMED, SEALED, STEP, Board
+from .groups import Groups
+from .state import State
 
 
 @final
@@ -55,7 +57,7 @@ class View(State):
         """Start or stop noting which boards change. At the start, all count as changed."""
         self._changed = None
         if wanted:
-            self._changed = {board.id for board in self._boards.values() if board.layout.kind != HASH}
+            self._changed = {board.id for board in self._names.values() if board.layout.kind != HASH}
 
     def take_changed(self) -> list[int]:
         self._last_changed_id = 0
@@ -67,44 +69,63 @@ class View(State):
     @cfunc
     def _note_change(self, board: Board) -> None:
         board.count = board.ranking.count
-        if self._changed is not None and board.id != self._last_changed_id and board.layout.kind != HASH:
-            self._changed.add(board.id)
+        if self._changed is not None and board.id != self._last_changed_id:
             self._last_changed_id = board.id
+            if board.layout.kind != HASH and board.role <= SEALED:
+                self._changed.add(board.id)
 
     @cfunc
     def board_defined(self, board: Board, size: i64) -> None:
-        self._sorted_names.add(board.name)
-        self._sorted_ids.add(board.id)
+        if board.role >= STEP:
+            return
+        if board.role == NAMED:
+            self._sorted_names.add(board.name)
+            self._sorted_ids.add(board.id)
         if board.ranking is not None:
-            board.ranking.redefine(board.layout)
-        elif self._loading is None:
-            board.ranking = Ranking(board.id, board.layout, self.pool, 0)
+            if board.ranking.layout is not board.layout:
+                board.ranking.redefine(board.layout)
+                if board.groups is not None:
+                    board.groups.redefine(board.layout)
         else:
-            board.ranking = Ranking(board.id, board.layout, self.pool, size)
-            if board.ranking.index is not self.pool:
+            board.ranking = Ranking(board.id, board.id, board.layout, self.pool, 0 if self._loading is None else size)
+            if self._loading is not None and board.ranking.index is not self.pool:
                 self._loading.append(board.ranking)
+            if board.role <= SEALED and (board.layout.rules.segments or board.layout.rules.leagues):
+                board.groups = Groups(board.id, board.layout, False)
         self._note_change(board)
 
     @cfunc
     def board_dropped(self, board: Board) -> None:
-        board.ranking.drop()
-        self._note_change(board)
+        if board.role < STEP:
+            board.ranking.drop()
+            self._note_change(board)
 
     @cfunc
     def board_unlisted(self, board: Board) -> None:
-        self._sorted_names.remove(board.name)
-        self._sorted_ids.remove(board.id)
+        if board.role == NAMED:
+            self._sorted_names.remove(board.name)
+            self._sorted_ids.remove(board.id)
 
     @cfunc
-    def index_for(self, board: Board, source: Buffer, at: i64) -> Index:
-        return board.ranking.index
+    def holder_of_entries(self, board_id: i64) -> Board | None:
+        board: Board | None = self._boards.get(board_id)
+        return None if board is None or board.role >= STEP else board
 
     @cfunc
     def put(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
+        if board.groups is not None:
+            self._regroup(board, hashed, source, at, False)
         board.ranking.put(hashed, source, at)
         self._note_change(board)
 
     @cfunc
     def remove(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
+        if board.groups is not None:
+            self._regroup(board, hashed, source, at, True)
         board.ranking.remove(hashed, source, at)
         self._note_change(board)
+
+    @cfunc
+    def _regroup(self, board: Board, hashed: i64, source: Buffer, at: i64, removed: bint) -> None:
+        index: Index = board.ranking.index
+        board.groups.follow(index.entries, index.find_entry(hashed, board.id, source, at), source, at, removed)

@@ -9,10 +9,16 @@ from typing import Final
 from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, longlong as i64
 
 from leaderboard import limits
+from leaderboard.changes import BoardDropped
 
 from .buffer import Buffer
 from .entry import (
     HAS_EXTRA,
+    HAS_TAGS,
+    extra_of,
+    player_of,
+    rehash,
+    tags_of,
     SCORE_AT,
     STAMP_AT,
     append_bare,
@@ -25,19 +31,21 @@ from .entry import (
     result_depth,
     subscores_at,
 )
-from .layout import LARGEST, RULED, SORTED_SET, Layout, double_of_value, value_of_double
-from .records import AMENDED, RECORD_HEAD_BYTES, REMOVED, SUBMITTED, SUMMED, begin_record
+from .layout import ADD as ADD, HASH, LARGEST, ONLY_BETTER as ONLY_BETTER, RULED, SORTED_SET, Layout, double_of_value, value_of_double
+from .records import AMENDED, IGNORED, KEPT, REMOVED, SUBMITTED, SUMMED, TOMBSTONE, begin_record
+from .rows import MIXED
 from .shards import Shard, Shards
-from .state import Board
+from .board import NAMED, SHADOW, STEP, Board
 
-# How to combine a submission with the player's entry. With none of these, it replaces the result.
-ADD: Final = 1
-ONLY_BETTER: Final = 2
+# How to combine a submission with the player's entry. With none of these, nor ADD or ONLY_BETTER,
+# it replaces the result.
 ONLY_WORSE: Final = 4
 ONLY_NEW: Final = 8
 ONLY_EXISTING: Final = 16
 SET_EXTRA: Final = 32
 KEEP_RESULT: Final = 64
+QUIET: Final = 128  # it is no part of the player's history
+CORRECTION: Final = 256  # it uses no attempt and feeds no other board
 
 # What a submission did.
 SKIPPED: Final = 0  # a condition did not hold
@@ -100,50 +108,117 @@ class Writer:
         self._probe = Buffer()
 
     @cfunc
-    def submit(self, board: Board, mode: i64, shard: Shard, hashed: i64, source: Buffer, at: i64) -> i64:
+    def submit(
+        self, board: Board, mode: i64, shard: Shard, hashed: i64, source: Buffer, at: i64, tags: bytes | None = None
+    ) -> i64:
         """Apply a submission, which is packed as an entry. If this raises, it changed nothing."""
         entries: Buffer = shard.index.entries
         found: i64 = shard.index.find_entry(hashed, board.id, source, at)
+        if found == 0 and self.shards.hidden is not None:
+            home: Board = self.home_of(board, source, at)
+            if home is not board:
+                return self.submit(home, mode, shard, rehash(hashed, board.id, home.id), source, at, tags)
         self.result_entries = entries
         self.result_at = found
         if mode & (ONLY_NEW if found else ONLY_EXISTING):
             return SKIPPED
 
-        # The result is worked out in place in the log, and stays there only if it is a change.
+        # The result is worked out in place in the log.
         log: Buffer = shard.buffer
         start: i64 = log.size
-        kind: i64 = AMENDED if mode & KEEP_RESULT else SUMMED if mode & ADD else SUBMITTED
+        kind: i64 = AMENDED if mode & (QUIET | KEEP_RESULT) else SUMMED if mode & ADD else SUBMITTED
         begin_record(log, self.shards.buffered_records, kind, board.id)
-        result: i64 = append_bare(log, entries, found) if mode & KEEP_RESULT else append_bare(log, source, at)
-        order: i64 = -1
-        if found:
+        result: i64 = append_bare(log, source, at)
+        log.set_word(result + STAMP_AT, self.shards.stamp + 1)
+        if kind == SUMMED:
+            log.set_word(start + 4, source.word(at + SCORE_AT))
+        outcome: i64 = UPDATED if found else CREATED
+        if mode & KEEP_RESULT:
+            outcome = UNCHANGED
+        elif found:
             if mode & ADD:
                 try:
                     add_results(board.layout, log, result, entries, found)
                 except Overflow:
                     log.size = start
                     raise
-            order = compare_entries(log, result, entries, found, result_depth(log, result))
+            order: i64 = compare_entries(log, result, entries, found, result_depth(log, result))
             if (mode & ONLY_BETTER and order >= 0) or (mode & ONLY_WORSE and order <= 0):
-                log.size = start
-                return SKIPPED
-        log.set_word(result + STAMP_AT, self.shards.stamp + 1 if order else entries.word(found + STAMP_AT))
-        if mode & SET_EXTRA:
+                outcome = SKIPPED
+            elif order == 0:
+                outcome = UNCHANGED
+        if outcome < UPDATED:
+            log.size = start
+            return self._keep_result(board, mode, outcome, shard, hashed, source, at, tags)
+
+        if tags is not None or (found and entries.u8(found) & HAS_TAGS):
+            extra = extra_of(source, at) if mode & SET_EXTRA or found == 0 else extra_of(entries, found)
+            append_extra(log, result, extra, tags_of(entries, found) if tags is None else tags)
+        elif mode & SET_EXTRA:
             copy_extra(log, result, source, at)
         elif found:
             copy_extra(log, result, entries, found)
-        size: i64 = log.size - result
-        if order == 0 and size == entry_size(entries, found) and log.same(result, entries, found, size):
-            log.size = start
-            return UNCHANGED
-        if kind == SUMMED:
-            log.append_word(source.word(at + SCORE_AT))
+        self._store(board, shard, hashed, found, start, result)
+        return outcome
 
-        self._remember(board, shard, start, found, source, at)
-        self.shards.logged(log.size - start)
+    @cfunc
+    def _keep_result(
+        self, board: Board, mode: i64, outcome: i64, shard: Shard, hashed: i64, source: Buffer, at: i64, tags: bytes | None
+    ) -> i64:
+        """The result stays, and so its place, but its metadata or tags may not."""
+        entries: Buffer = shard.index.entries
+        found: i64 = self.result_at
+        extra: bytes = extra_of(entries, found)
+        if mode & SET_EXTRA and outcome == UNCHANGED and extra_of(source, at) != extra:
+            extra = extra_of(source, at)
+            outcome = UPDATED
+        is_change: bint = outcome == UPDATED or (tags is not None and tags != tags_of(entries, found))
+        has_history: bint = board.layout.kind == RULED and not mode & (QUIET | KEEP_RESULT)
+        if not (is_change or has_history):
+            return outcome
+        log: Buffer = shard.buffer
+        kind: i64 = AMENDED if not has_history else KEPT if is_change else IGNORED
+        start: i64 = begin_record(log, self.shards.buffered_records, kind, board.id)
+        if has_history:
+            log.set_word(start + 4, source.word(at + SCORE_AT))
+            log.set_word(start + 12, self.shards.stamp + 1)
+        result: i64 = append_bare(log, entries, found)
+        if is_change:
+            append_extra(log, result, extra, tags_of(entries, found) if tags is None else tags)
+            self._store(board, shard, hashed, found, start, result)
+        else:
+            self._remember(board, shard, start, found, log, result)
+            self.shards.logged(log.size - start)
+        return outcome
+
+    @cfunc
+    @inline
+    def _store(self, board: Board, shard: Shard, hashed: i64, found: i64, start: i64, result: i64) -> None:
+        """Apply the record that was just written to the shard's buffer."""
+        self._remember(board, shard, start, found, shard.buffer, result)
+        self.shards.logged(shard.buffer.size - start)
         self.shards.touch(board)
-        self.result_at = self.shards.store(board, shard.index, found, hashed, log, result)
-        return UPDATED if found else CREATED
+        self.result_at = self.shards.store(board, shard.index, found, hashed, shard.buffer, result)
+
+    @cfunc
+    def home_of(self, board: Board, source: Buffer, at: i64) -> Board:
+        """The board, or its shadow if the player is hidden."""
+        if board.role != NAMED or board.layout.kind == HASH or not self.shards.is_hidden(player_of(source, at)):
+            return board
+        return self.inner(SHADOW, board.id, board.layout)
+
+    @ccall
+    def restore(self, board: Board, source: Buffer, at: i64) -> None:
+        """Set a whole entry, stamp and all."""
+        shard: Shard = self.shards.shard_for(source, at)
+        hashed: i64 = hash_entry(board.id, source, at)
+        found: i64 = shard.index.find_entry(hashed, board.id, source, at)
+        size: i64 = entry_size(source, at)
+        if found and size == entry_size(shard.index.entries, found) and source.same(at, shard.index.entries, found, size):
+            return
+        start: i64 = begin_record(shard.buffer, self.shards.buffered_records, AMENDED, board.id)
+        shard.buffer.append_from(source, at, size)
+        self._store(board, shard, hashed, found, start, shard.buffer.size - size)
 
     @ccall
     def put(self, board: Board, mode: i64, player: bytes, value: i64, extra: bytes) -> i64:
@@ -156,23 +231,68 @@ class Writer:
 
     @ccall
     def remove(self, board: Board, player: bytes) -> bint:
+        """Remove a player from a named board, and from all that would bring their entry back."""
+        removed: bint = self.discard(board, player)
+        if self.shards.hidden is not None and (shadow := self.shards.inner_board(SHADOW, board.id)) is not None:
+            removed |= self.discard(shadow, player)
+        if board.layout.steps:
+            for step in self.shards.inner_boards(STEP, board.id).values():
+                self.discard(step, player)
+        self.drop_if_empty(board)
+        return removed
+
+    @ccall
+    def drop_if_empty(self, board: Board | None) -> None:
+        if board is not None and board.count == 0 and board.role == NAMED and board.layout.kind != RULED:
+            shadow: Board | None = self.shards.inner_board(SHADOW, board.id)
+            if (shadow is None or shadow.count == 0) and self.shards.board_by_id(board.id) is board:
+                self.shards.drop(board)
+
+    @ccall
+    def discard(self, board: Board, player: bytes) -> bint:
         if len(player) > limits.ID_BYTES:
             return False
-        self._probe.size = 0
-        append_entry(self._probe, 0, 0, self.shards.stamp + 1, player)
+        shard: Shard = self._name(player)
         hashed: i64 = hash_entry(board.id, self._probe, 0)
-        shard: Shard = self.shards.shard_for(self._probe, 0)
         found: i64 = shard.index.find_entry(hashed, board.id, self._probe, 0)
         if found == 0:
             return False
-        begin_record(shard.buffer, self.shards.buffered_records, REMOVED, board.id)
-        shard.buffer.append_from(self._probe, 0, self._probe.size)
-        self.shards.logged(RECORD_HEAD_BYTES + self._probe.size)
+        self._remember(board, shard, shard.buffer.size, found, self._probe, 0)
+        self._log_name(shard, REMOVED, board.id)
         self.shards.touch(board)
         self.shards.remove(board, hashed, self._probe, 0)
-        if board.count == 0 and board.layout.kind != RULED:
-            self.shards.drop(board)
         return True
+
+    def end_history(self, player: bytes) -> None:
+        self._log_name(self._name(player), TOMBSTONE, 0)
+
+    @cfunc
+    def _name(self, player: bytes) -> Shard:
+        self._probe.size = 0
+        append_entry(self._probe, 0, 0, self.shards.stamp + 1, player)
+        return self.shards.shard_for(self._probe, 0)
+
+    @cfunc
+    def _log_name(self, shard: Shard, kind: i64, board_id: i64) -> None:
+        start: i64 = begin_record(shard.buffer, self.shards.buffered_records, kind, board_id)
+        shard.buffer.append_from(self._probe, 0, self._probe.size)
+        self.shards.logged(shard.buffer.size - start)
+
+    @ccall
+    def inner(self, role: i64, parent: i64, layout: Layout) -> Board:
+        """The inner board, which is made when first needed."""
+        board: Board | None = self.shards.inner_board(role, parent)
+        return self.make_inner(role, parent, 0, layout, 0) if board is None else board
+
+    @cfunc
+    def make_inner(self, role: i64, parent: i64, number: i64, layout: Layout, expires_at: i64) -> Board:
+        log_size: i64 = self.shards.shard(MIXED).buffer.size
+        board: Board = self.shards.create_inner(role, parent, number, layout, expires_at)
+        if self._undoable:
+            self._undo.append_word(self._undo.size)
+            self._undo.append_word(-board.id)
+            self._undo.append_word(log_size)
+        return board
 
     # Undoing
 
@@ -206,12 +326,14 @@ class Writer:
             at: i64 = undo.word(undo.size - 24)
             existed: bint = at >= 0
             at = at if existed else ~at
-            board: Board = self.shards._boards[undo.word(undo.size - 16)]
-            if existed:
-                self.shards.put(board, hash_entry(board.id, undo, at), undo, at)
+            board_id: i64 = undo.word(undo.size - 16)
+            log: Buffer = (self.shards.shard(MIXED) if board_id < 0 else self.shards.shard_for(undo, at)).buffer
+            if board_id < 0:  # a board was made
+                self.shards.apply_change(BoardDropped(-board_id))
+            elif existed:
+                self.shards.put(self.shards._boards[board_id], hash_entry(board_id, undo, at), undo, at)
             else:
-                self.shards.remove(board, hash_entry(board.id, undo, at), undo, at)
-            log: Buffer = self.shards.shard_for(undo, at).buffer
+                self.shards.remove(self.shards._boards[board_id], hash_entry(board_id, undo, at), undo, at)
             self.shards.buffered_records -= 1
             self.shards.buffered_bytes -= log.size - undo.word(undo.size - 8)
             log.size = undo.word(undo.size - 8)
