@@ -1,7 +1,8 @@
-"""Makes partitions ahead, and drops those past retention."""
+"""Makes partitions ahead, drops those past retention, and wakes games whose periods are due."""
 
 import asyncio
 import math
+from contextlib import suppress
 from datetime import timedelta
 
 from leaderboard.engine.context import log
@@ -11,6 +12,7 @@ from leaderboard.storage.database import day_of
 from leaderboard.storage.partitions import drop_partitions, make_partitions
 
 EVERY_SECONDS = 600.0
+WAKE_EVERY_SECONDS = 1.0
 
 
 async def run_janitor(games: Games) -> None:
@@ -20,6 +22,19 @@ async def run_janitor(games: Games) -> None:
         except Problem as problem:
             log.warning("Cannot tidy the log's partitions: %s", getattr(problem, "reason", problem.detail))
         await asyncio.sleep(EVERY_SECONDS)
+
+
+async def run_waker(games: Games) -> None:
+    """A period must close even if nobody asks for its game."""
+    context = games.context
+    while True:
+        await asyncio.sleep(WAKE_EVERY_SECONDS)
+        with suppress(Problem):
+            now = context.settings.clock() // 10**6
+            for (game_id,) in await context.database.fetch("games_due", now, context.lease.node_id):
+                with suppress(Problem):  # a damaged game must not hold up the others
+                    if (game := await games.with_id(game_id)) and game.owner is None:
+                        await game.open()
 
 
 async def tidy(games: Games) -> None:

@@ -14,7 +14,7 @@ from leaderboard.storage.database import Database, DatabaseError, day_of
 from leaderboard.storage.partitions import make_partitions
 
 from .consumer import Consumer
-from .janitor import run_janitor
+from .janitor import run_janitor, run_waker
 from .monitor import run_monitor
 from .standings import run_standings
 
@@ -42,6 +42,7 @@ async def running_node(url: str, settings: Settings, replication_url: str | None
         context.spawn(run_monitor(games), "monitor")
         if settings.role != "reader":
             context.spawn(run_janitor(games), "janitor")
+            context.spawn(run_waker(games), "waker")
             context.spawn(run_standings(games), "standings")
         yield games
         await _finish_writing(games)

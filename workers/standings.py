@@ -10,21 +10,18 @@ from collections import deque
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from leaderboard import codec
+from leaderboard.core.board import NAMED
 from leaderboard.engine.context import log
 from leaderboard.engine.game import Game
 from leaderboard.engine.games import Games
 from leaderboard.engine.owner import Owner
-from leaderboard.rules import NULL
+from leaderboard.engine.selection import current_number
+from leaderboard.storage.columns import entry_columns, sql_text
 from leaderboard.storage.database import DatabaseError
 
 EVERY_SECONDS = 0.5
 STATEMENT_ROWS = 1000
 REST_PER_SECOND_OF_WORK = 20
-
-
-def _sql_text(text: str) -> str:
-    return text.replace("\0", "\\x00")  # Postgres's text cannot hold NUL
 
 
 class Standings:
@@ -35,7 +32,7 @@ class Standings:
         self._fence = owner.committer.fence
         self._view = game.replica.view
         self._view.track_changes(True)
-        self._waiting = deque(board_id for board_id in stored_boards if self._view.board_by_id(board_id) is None)
+        self._waiting = deque(stored_boards)
         self._ticks: dict[int, int] = {}
 
     def begin_round(self) -> None:
@@ -44,7 +41,7 @@ class Standings:
 
     async def write_some(self, game: Game) -> bool:
         """True while the round has more."""
-        boards: list[tuple[int, str | None, int]] = []
+        boards: list[tuple[int, str | None, int, int]] = []
         rows: list[tuple[Any, ...]] = []
         while self._waiting and len(rows) + len(boards) < STATEMENT_ROWS:
             self._collect(self._waiting.popleft(), game.context.settings.standings_top, boards, rows)
@@ -54,35 +51,21 @@ class Standings:
         return bool(self._waiting)
 
     def _collect(
-        self, board_id: int, top: int, boards: list[tuple[int, str | None, int]], rows: list[tuple[Any, ...]]
+        self, board_id: int, top: int, boards: list[tuple[int, str | None, int, int]], rows: list[tuple[Any, ...]]
     ) -> None:
         board = self._view.board_by_id(board_id)
         tick = self._ticks.pop(board_id, None)
-        if board is None or top == 0:
-            boards.append((board_id, None, 0))
+        if board is None or board.role != NAMED or top == 0:
+            boards.append((board_id, None, 0, 0))
             return
         kept = min(board.count, top)
         start = 0 if tick is None else board.ranking.first_change_since(tick)
         self._ticks[board_id] = board.ranking.tick()
         if start >= top:
             return
-        boards.append((board_id, _sql_text(codec.text_of(board.name)), kept))
+        boards.append((board_id, sql_text(board.name), current_number(board), kept))
         for position, entry in enumerate(board.ranking.entries(min(start, kept), kept), start + 1):
-            subscores = "{" + ",".join(map(str, entry.subscores)) + "}"
-            metadata = None if entry.metadata is NULL else bytes(entry.metadata).decode()
-            player = _sql_text(entry.player)
-            rows.append(
-                (
-                    board_id,
-                    position,
-                    entry.rank,
-                    player,
-                    str(entry.score),
-                    subscores,
-                    entry.achieved_at,
-                    metadata,
-                )
-            )
+            rows.append((board_id, position, entry.rank, *entry_columns(entry)))
 
 
 async def run_standings(games: Games) -> None:

@@ -23,8 +23,8 @@ from leaderboard.rules import NULL, Rules
 from leaderboard.schedule import Schedule, duration
 
 from .buffer import Buffer, bits_of, double_of
-from .tags import read_tags, tier_and_number
 from .entry import HAS_TAGS, SCORE_AT, STAMP_AT, TIES_BY_PLAYER, TIES_REVERSED, extra_of, player_of, subscores_at
+from .tags import read_tags, tier_and_number
 
 ORDINAL_RANKS: Final = 0
 SHARED_RANKS: Final = 1
@@ -114,7 +114,7 @@ def nearest_double(field: str, score: Any) -> double:
 @cython.no_gc
 @cclass
 class Layout:
-    rules: Rules
+    _rules: Rules
     kind = declare(i64, visibility="readonly")
     stored_rules = declare(bytes, visibility="readonly")
     flags = declare(i64, visibility="readonly")
@@ -123,6 +123,7 @@ class Layout:
     inversion = declare(i64, visibility="readonly")  # all ones if higher is better
     steps = declare(i64, visibility="readonly")  # of its window, or 0
     is_plain = declare(bint, visibility="readonly")  # whether a submission touches only its own entry
+    is_endless = declare(bint, visibility="readonly")
     schedule: Schedule
     feeds: tuple[bytes, ...]
     operator_mode: i64
@@ -140,7 +141,7 @@ class Layout:
 
     def __init__(self, stored_rules: bytes, kind: i64 = RULED) -> None:
         rules = codec.decode(stored_rules, Rules)
-        self.rules = rules
+        self._rules = rules
         self.kind = kind
         self.stored_rules = stored_rules
         self.subscore_count = len(rules.subscores)
@@ -154,7 +155,7 @@ class Layout:
         self.lowest = ~LARGEST if rules.min_score is None else self.value_of("min_score", rules.min_score)
         self.highest = LARGEST if rules.max_score is None else self.value_of("max_score", rules.max_score)
         self.schedule = Schedule(rules)
-        self.feeds = tuple([name.encode() for name in rules.feeds])  # noqa: C409
+        self.feeds = tuple([name.encode() for name in rules.feeds])
         self.operator_mode = OPERATOR_MODES[rules.operator]
         self.steps = self.step_milliseconds = 0
         if rules.window is not None:
@@ -164,14 +165,16 @@ class Layout:
         self.max_entries = rules.max_entries or 0
         self.is_tagged = bool(rules.max_attempts or rules.segments or rules.leagues)
         self.is_timed = bool(rules.starts_at or rules.ends_at)
+        self.is_endless = rules.ends_at is None
         self.is_plain = not (self.is_tagged or rules.window or rules.max_entries)
         self.descending_subscores = self.summed_subscores = 0
         for place, subscore in enumerate(rules.subscores):
             self.descending_subscores |= (subscore.order == "desc") << place
             self.summed_subscores |= (subscore.operator == "sum") << place
 
-    def get_rules(self) -> Rules:
-        return self.rules
+    @property
+    def rules(self) -> Rules:
+        return self._rules
 
     @ccall
     def value_of(self, field: str, score: Any) -> i64:

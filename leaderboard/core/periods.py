@@ -52,9 +52,9 @@ def settle(shards: Decider, series: int) -> None:
 def retime(shards: Decider, board: Board, layout: Layout, next_rules: bytes) -> None:
     """Give a board new rules, under which its period may start or end at another time."""
     period, now = replace(board.period, next_rules=next_rules), shards.milliseconds()
+    running = period.phase == OPEN and period.starts_at <= now
     old, new = board.layout.schedule, layout.schedule
-    if (old.starts_at, old.ends_at) != (new.starts_at, new.ends_at):
-        running = period.phase == OPEN and period.starts_at <= now
+    if not running or (old.starts_at, old.ends_at) != (new.starts_at, new.ends_at):
         times = new.period_at(now, period.starts_at if running else now if period.number > 1 else 0)
         if times:
             period = replace(period, starts_at=times[0], ends_at=times[1], phase=OPEN)
@@ -68,6 +68,8 @@ def drop_board(shards: Decider, board: Board) -> None:
     places = [(role, board.id) for role in (SHADOW, ERASED, STEP, ATTEMPTS, SEATS)]
     if board.role == NAMED and board.layout.kind == RULED:
         places += [(SEALED, board.period.series), (TIERS, board.period.series)]
+        if board.period.number > 1:
+            shards.dropped_series.append(board.period.series)
     for role, parent in places if shards.has_inner_boards() else ():
         for inner in list(shards.inner_boards(role, parent).values()):
             drop_board(shards, inner)

@@ -54,7 +54,9 @@ class Members:
         item: i64
         for item in range(0, self.offsets.size, 8):
             at: i64 = self.offsets.word(item)
-            found.append((order_bytes(self.entries, at, WHOLE_ORDER), self.entries.read(at, entry_size(self.entries, at))))
+            found.append(
+                (order_bytes(self.entries, at, WHOLE_ORDER), self.entries.read(at, entry_size(self.entries, at)))
+            )
         return found
 
     def doubles(self) -> list[float]:

@@ -10,11 +10,11 @@ from msgspec import DecodeError
 from leaderboard.changes import decode_change
 from leaderboard.errors import DamagedData
 
+from .board import Board
 from .buffer import Buffer
 from .entry import extra_of, hash_entry
 from .index import Index
 from .lookahead import LOOKAHEAD_ITEMS, Lookahead
-from .board import Board
 from .records import CHANGE, IGNORED, REMOVED, SMALLEST_RECORD_BYTES, SUBMITTED, TOMBSTONE, head_size, record_size
 from .state import State
 

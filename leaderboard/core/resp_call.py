@@ -10,17 +10,19 @@ from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, l
 
 from leaderboard import limits
 from leaderboard.errors import Problem
+from leaderboard.model import Submission
 
+from .board import Board
 from .buffer import Buffer
-from .entry import begin_entry, extra_of, hash_player, shard_of
-from .index import Index
+from .entry import begin_entry, hash_player, shard_of
 from .layout import HASH, RULED, SORTED_SET, SORTED_SET_LAYOUT, Layout, value_of_double
 from .lookahead import Lookahead
 from .ranking import Ranking
 from .resp_parser import Parser
 from .resp_reply import CommandError, Reply
 from .shards import Shards
-from .state import Board, State
+from .state import State
+from .submissions import Submissions
 from .writer import ADD, CREATED, ONLY_BETTER, ONLY_EXISTING, ONLY_NEW, ONLY_WORSE, SKIPPED, UPDATED, Overflow, Writer
 
 # What a command needs in order to run.
@@ -176,14 +178,6 @@ class Call:
     def trip_watches(self, board: Board) -> None:
         self.writer.shards.touch(board)
 
-    def field(self, board: Board, name: bytes) -> bytes | None:
-        probe: Buffer = Buffer()
-        begin_entry(probe, 0, 0, 0, len(name) & 0xFFFF)
-        probe.append(name)
-        index: Index = self.state.index_for(board, probe, 0)
-        at: i64 = index.find_player(board.id, name)
-        return extra_of(index.entries, at) if at else None
-
     # The per-score path
 
     @cfunc
@@ -195,7 +189,7 @@ class Call:
             self._key.wrap(parser.argument(1))
             self._board = state.board(parser.argument(1))
             self._board_changes = state.changes
-            self._board_state = None if self._board is not None and self._board.expires_at else state
+            self._board_state = None if self._board is not None and self._board.due_at else state
         return self._board
 
     @cfunc
@@ -216,7 +210,7 @@ class Call:
         # Not `_keyed_board` alone: on the shards, looking a key up can log its expiry.
         if self._board_state is not state or not parser.is_argument(1, self._key):
             board: Board | None = state._names.get(parser.argument(1))
-            if board is None or board.expires_at:
+            if board is None or board.due_at:
                 return
         board = self._keyed_board(parser, state)
         if board is not None:
@@ -309,6 +303,9 @@ class Call:
         ruled: bint = board is not None and board.layout.kind == RULED
         if board is not None and ruled:
             mode = mode_under_rules(board.layout, mode)
+            if not board.layout.is_plain or board.layout.is_timed or board.layout.feeds:
+                self._add_by_rules(board, mode, first, counts_updates)
+                return
         self._values.clear(4096)
         argument: i64
         for argument in range(first, parser.count, 2):
@@ -332,6 +329,23 @@ class Call:
             self.reply.null(False)
         else:
             self.reply.score(board.layout, board.layout.value_in(self.writer.result_entries, self.writer.result_at))
+
+    @cfunc
+    def _add_by_rules(self, board: Board, mode: i64, first: i64, counts_updates: bint) -> None:
+        submissions: Submissions = Submissions(self.writer)
+        arguments: list[bytes] = self._parser.arguments()[first:]
+        for score, member in zip(arguments[::2], arguments[1::2], strict=True):
+            check_length(b"member", len(member))
+            submissions.add_played(board, mode, member, Submission("", score.decode("latin-1")))
+        outcomes = submissions.apply(True)
+        if not mode & ADD:
+            self.reply.integer(
+                sum([each[3] == CREATED or (counts_updates and each[3] == UPDATED) for each in outcomes])
+            )
+        elif outcomes[0][3] == SKIPPED:
+            self.reply.null(False)
+        else:
+            self.reply.score(board.layout, board.layout.value_in(Buffer(outcomes[0][2]), 0))
 
     @cfunc
     @inline

@@ -54,7 +54,9 @@ class Commit:
     def seal(self, shard: i64, part: i64, parts: i64, content: bytes, continues: bool = False) -> bytes:
         """Make the next row."""
         body: bytes = (
-            ROW_HEADER.pack(FORMAT, continues, shard, self.game_id, self.version, part, parts, self.previous_hash, self.stamp)
+            ROW_HEADER.pack(
+                FORMAT, continues, shard, self.game_id, self.version, part, parts, self.previous_hash, self.stamp
+            )
             + content
         )
         checksum: bytes = xxh3_64_digest(body)

@@ -1,5 +1,6 @@
 """The write side's state: 64 shards, each with an index of its players and a buffer of records."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, Final
 
@@ -12,18 +13,18 @@ from leaderboard import limits
 from leaderboard.changes import BoardState, encode_change
 from leaderboard.errors import Conflict
 
+from .board import ERASED, SEALED, SHADOW, SHADOW_ID_BIT, STEP, Board
 from .buffer import Buffer
 from .entry import PLAYER_AT, SHARD_COUNT, entry_size, hash_entry, player_length, shard_of
+from .groups import Groups
 from .index import SHARED, Index
 from .layout import RULED, Layout
+from .periods import begin_period, drop_board, end_period
 from .ranked import Ranked
+from .ranking import Ranking
 from .records import AMENDED, append_change, begin_record, record_size
 from .rows import MIXED, ROW_BYTES, ROW_HEADER_BYTES, Commit
 from .sharded import ShardedRanking
-from .board import SEALED, SHADOW, SHADOW_ID_BIT, STEP, Board
-from .groups import Groups
-from .periods import begin_period, drop_board, end_period
-from .ranking import Ranking
 from .state import State
 
 
@@ -68,6 +69,8 @@ class Shards(State):
     ordered = declare(bint, visibility="readonly")  # whether every shard's index is
     order_reads = declare(i64, visibility="public")
     now = declare(i64, visibility="readonly")  # Unix milliseconds, the same throughout a request
+    # Deleted boards that have had more than one period, until a commit dooms those.
+    dropped_series = declare(list[int], visibility="readonly")
     _due: list[Any]
     _watches: dict[bytes, set[Watch]]
 
@@ -76,6 +79,7 @@ class Shards(State):
         self.ordered = False
         self.order_reads = 0
         self.now = 0
+        self.dropped_series = []
         self._due = [SortedList(), SortedList(), SortedList()]
         self._watches = {}
         self._shards = [Shard() for _ in range(SHARD_COUNT + 1)]
@@ -134,6 +138,8 @@ class Shards(State):
         self.touch(board)
         if board.due_at:
             self._queue_for(board).add((board.due_at, board.id))
+        if board.role == ERASED and board.ranking is None:
+            self._rank_here(board)
         if board.role > SEALED:
             return
         if board.layout.rules.leagues and board.groups is None:
@@ -145,7 +151,7 @@ class Shards(State):
 
     @cfunc
     def _rank_here(self, board: Board) -> None:
-        """Trimming needs the last entry after every write, which is too often to ask 64 shards."""
+        """For a board that is listed or trimmed too often to ask the 64 shards."""
         pool: Index = Index(SHARED)
         pool.sort_now()
         board.ranking = Ranking(board.id, board.id, board.layout, pool, 0)
@@ -179,9 +185,10 @@ class Shards(State):
     def due(self, work: i64, most: i64) -> list[Board]:
         return [self._boards[board_id] for due_at, board_id in self._due[work][:most] if due_at <= self.now]
 
-    def next_due(self) -> int:
-        """When the game next needs an owner even if nobody calls, or 0."""
-        return min([queue[0][0] for queue in self._due if queue], default=0)
+    def next_due(self, after: i64 = 0) -> int:
+        """The next time that the game needs an owner even if nobody calls, or 0."""
+        times = [time for queue in self._due if queue for time, _ in itertools.islice(queue.irange((after + 1,)), 1)]
+        return min(times) if times else 0
 
     # Order, which the shards keep only while something reads it
 
@@ -272,7 +279,9 @@ class Shards(State):
     @cfunc
     def create_inner(self, role: i64, parent: i64, number: i64, layout: Layout, expires_at: i64) -> Board:
         board_id: i64 = parent | SHADOW_ID_BIT if role == SHADOW else self.next_board_id()
-        self.change(BoardState(board_id, b"", layout.stored_rules, layout.kind, expires_at, None, (role, parent, number)))
+        self.change(
+            BoardState(board_id, b"", layout.stored_rules, layout.kind, expires_at, None, (role, parent, number))
+        )
         return self._boards[board_id]
 
     @ccall

@@ -46,7 +46,9 @@ def check_period(board: Board, wanted: Any) -> None:
     is_over = board.layout.kind == RULED and board.period.phase == OVER
     number = board.period.number if board.layout.kind == RULED else 1
     if wanted is not None and (is_over or str(wanted) != str(number)):
-        raise Conflict("period_closed", f"period: {wanted!s:.40} is not the board's open period, so this does not count.")
+        raise Conflict(
+            "period_closed", f"period: {wanted!s:.40} is not the board's open period, so this does not count."
+        )
 
 
 @cfunc
@@ -143,7 +145,9 @@ class Submissions:
             raise on_fed_board(problem, fed) from None
 
     @cfunc
-    def _pack(self, board: Board, mode: i64, player: bytes, submission: Any, extra: bytes | None, segments: Any) -> None:
+    def _pack(
+        self, board: Board, mode: i64, player: bytes, submission: Any, extra: bytes | None, segments: Any
+    ) -> None:
         layout: Layout = board.layout
         value: i64 = layout.submitted_value(submission.score)
         at: i64 = append_entry(self._packed, layout.flags, value ^ layout.inversion, 0, player)
@@ -218,7 +222,9 @@ class Submissions:
             problem = error
             if not isinstance(problem, Problem):
                 problem = Invalid("score_overflow", f"{error}: The sum would not fit the board's type.")
-            raise (on_fed_board(problem, self._boards[item]) if self._items.word(24 * item + 8) & FED else problem) from None
+            raise (
+                on_fed_board(problem, self._boards[item]) if self._items.word(24 * item + 8) & FED else problem
+            ) from None
         finally:
             writer.end()
         return outcomes

@@ -1,17 +1,18 @@
 """The read side of a game: every board, ranked across all shards."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from cython import bint, cclass, cfunc, declare, final, longlong as i64
 from sortedcontainers import SortedList
 
+from .board import NAMED, SEALED, STEP, Board
 from .buffer import Buffer
+from .groups import Groups
 from .index import SHARED, Index
 from .layout import HASH
 from .ranking import Ranking
-from .board import NAMED, SEALED, STEP, Board
-from .groups import Groups
 from .state import State
 
 
@@ -45,9 +46,8 @@ class View(State):
         self._loading = None
         return False
 
-    def names_after(self, name: bytes | None) -> Iterator[bytes]:
-        names: Iterator[bytes] = self._sorted_names.irange(name, inclusive=(False, True))
-        return names
+    def names_after(self, name: bytes | None, most: int | None = None) -> list[bytes]:
+        return list(itertools.islice(self._sorted_names.irange(name, inclusive=(False, True)), most))
 
     def ids_from(self, board_id: int) -> Iterator[int]:
         ids: Iterator[int] = self._sorted_ids.irange(board_id)

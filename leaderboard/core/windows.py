@@ -69,7 +69,10 @@ def check_summable(layout: Layout, entries: Buffer, at: i64) -> None:
         raise Overflow("score")
     place: i64
     for place in range(layout.subscore_count):
-        if layout.summed_subscores >> place & 1 and not -most <= entries.word(subscores_at(entries, at) + 8 * place) <= most:
+        if (
+            layout.summed_subscores >> place & 1
+            and not -most <= entries.word(subscores_at(entries, at) + 8 * place) <= most
+        ):
             raise Overflow("subscores")
 
 
@@ -106,7 +109,9 @@ def work_out_again(writer: Writer, board: Board, shard: Shard, source: Buffer, a
         if 0 < step.expires_at <= writer.shards.now:
             continue
         part: i64 = index.find_entry(rehash(hashed, 0, step.id), step.id, source, at)
-        if part == 0 or (best and newest and compare_entries(index.entries, part, total, 0, result_depth(total, 0)) >= 0):
+        if part == 0 or (
+            best and newest and compare_entries(index.entries, part, total, 0, result_depth(total, 0)) >= 0
+        ):
             continue
         result: i64 = append_bare(total, index.entries, part)
         if summed and newest:

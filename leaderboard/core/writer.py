@@ -11,14 +11,11 @@ from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, l
 from leaderboard import limits
 from leaderboard.changes import BoardDropped
 
+from .board import NAMED, SHADOW, STEP, Board
 from .buffer import Buffer
 from .entry import (
     HAS_EXTRA,
     HAS_TAGS,
-    extra_of,
-    player_of,
-    rehash,
-    tags_of,
     SCORE_AT,
     STAMP_AT,
     append_bare,
@@ -27,15 +24,28 @@ from .entry import (
     bare_size,
     compare_entries,
     entry_size,
+    extra_of,
     hash_entry,
+    player_of,
+    rehash,
     result_depth,
     subscores_at,
+    tags_of,
 )
-from .layout import ADD as ADD, HASH, LARGEST, ONLY_BETTER as ONLY_BETTER, RULED, SORTED_SET, Layout, double_of_value, value_of_double
+from .layout import (
+    ADD as ADD,
+    HASH,
+    LARGEST,
+    ONLY_BETTER as ONLY_BETTER,
+    RULED,
+    SORTED_SET,
+    Layout,
+    double_of_value,
+    value_of_double,
+)
 from .records import AMENDED, IGNORED, KEPT, REMOVED, SUBMITTED, SUMMED, TOMBSTONE, begin_record
 from .rows import MIXED
 from .shards import Shard, Shards
-from .board import NAMED, SHADOW, STEP, Board
 
 # How to combine a submission with the player's entry. With none of these, nor ADD or ONLY_BETTER,
 # it replaces the result.
@@ -163,7 +173,15 @@ class Writer:
 
     @cfunc
     def _keep_result(
-        self, board: Board, mode: i64, outcome: i64, shard: Shard, hashed: i64, source: Buffer, at: i64, tags: bytes | None
+        self,
+        board: Board,
+        mode: i64,
+        outcome: i64,
+        shard: Shard,
+        hashed: i64,
+        source: Buffer,
+        at: i64,
+        tags: bytes | None,
     ) -> i64:
         """The result stays, and so its place, but its metadata or tags may not."""
         entries: Buffer = shard.index.entries
@@ -214,7 +232,11 @@ class Writer:
         hashed: i64 = hash_entry(board.id, source, at)
         found: i64 = shard.index.find_entry(hashed, board.id, source, at)
         size: i64 = entry_size(source, at)
-        if found and size == entry_size(shard.index.entries, found) and source.same(at, shard.index.entries, found, size):
+        if (
+            found
+            and size == entry_size(shard.index.entries, found)
+            and source.same(at, shard.index.entries, found, size)
+        ):
             return
         start: i64 = begin_record(shard.buffer, self.shards.buffered_records, AMENDED, board.id)
         shard.buffer.append_from(source, at, size)

@@ -47,20 +47,20 @@ def bad_key() -> Unauthorized:
 
 class Access:
     def __init__(self, games: Games, admin_key: str | None) -> None:
-        """With no admin key, everyone may do everything."""
+        """With no admin key, everyone may do everything, unless they choose to show a game's key."""
         self.open_to_all = admin_key is None
         self._games = games
         self._admin_key = (admin_key or "").encode()
 
     def recognise(self, key: bytes) -> Caller | None:
         """The caller, if the views at hand know the key. Otherwise `identify` has the last word."""
-        if self.open_to_all or hmac.compare_digest(key, self._admin_key):
+        if self._admin_key and hmac.compare_digest(key, self._admin_key):
             return ADMIN
         if (parts := _GAME_KEY.fullmatch(key)) and (game := self._games.by_id.get(int(parts[1]))):
             state = game.replica.view.keys().get(parts[2].decode())
             if state is not None and hmac.compare_digest(state.digest, hashlib.sha256(key).digest()):
                 return Caller(game, tuple(state.scopes))
-        return None
+        return ADMIN if self.open_to_all and parts is None else None
 
     async def identify(self, key: bytes) -> Caller:
         if self.recognise(key) is None and (parts := _GAME_KEY.fullmatch(key)):

@@ -1,51 +1,44 @@
 """Making, changing, listing and deleting boards."""
 
-import itertools
 from typing import Any
 
 import msgspec
 
 from leaderboard import codec
+from leaderboard.core.board import OVER, SEALED, Board
 from leaderboard.core.layout import HASH, RULED, Layout, layout_for
-from leaderboard.core.state import Board
+from leaderboard.core.periods import retime
 from leaderboard.core.submissions import board_named
-from leaderboard.errors import Conflict, Invalid
-from leaderboard.rules import NULL, Rules
+from leaderboard.errors import Conflict
+from leaderboard.rules import Rules
 
 from .game import Game
 from .idempotency import Attempt
 from .owner import Owner, Written
+from .rule_checks import check_feeds, stored_form
 
 Description = dict[str, Any]
 Patch = dict[str, msgspec.Raw]
 
-# Changing one of these would reorder the entries, or change what their bytes mean.
-FIXED_FIELDS = ("order", "score_type", "decimals", "tiebreak")
+# Changing one of these would reorder or drop entries, or change what their bytes mean.
+FIXED_FIELDS = ("order", "score_type", "decimals", "tiebreak", "segments", "window")
+NEXT_PERIOD_FIELDS = ("reset", "leagues", "rewards")
 
 
-def stored_form(rules: Rules) -> bytes:
-    """Refuse rules that cannot work together, and spell the others one way."""
-    if (rules.score_type == "decimal") != (rules.decimals is not None):
-        raise Invalid("invalid_rules", "decimals: Give it, from 1 to 9, if and only if score_type is `decimal`.")
-    layout = Layout(codec.encode(msgspec.structs.replace(rules, metadata=NULL)))
-    bounds = {
-        field: layout.value_of(field, bound)
-        for field in ("min_score", "max_score")
-        if (bound := getattr(rules, field)) is not None
-    }
-    if len(bounds) == 2 and bounds["min_score"] > bounds["max_score"]:
-        raise Invalid("invalid_rules", "min_score: It is above max_score, so no score would be taken.")
-    metadata = codec.checked_metadata(rules.metadata)
-    spelled = {field: layout.score_of(value) for field, value in bounds.items()}
-    return codec.encode(msgspec.structs.replace(rules, metadata=msgspec.Raw(metadata) if metadata else NULL, **spelled))
+def _wanted(board: Board) -> Layout:
+    """The board's rules with the changes that wait for its next period."""
+    waiting = board.layout.kind == RULED and board.period.next_rules
+    return layout_for(waiting, RULED) if waiting else board.layout
 
 
 def describe(board: Board) -> Description:
-    rules = msgspec.structs.asdict(board.layout.get_rules())
+    layout = _wanted(board)
+    rules = msgspec.structs.asdict(layout.rules)
     for field in ("min_score", "max_score"):
         if rules[field] is not None:
-            rules[field] = board.layout.score_of(board.layout.value_of(field, rules[field]))
-    return {"id": codec.text_of(board.name), **rules, "total": board.count}
+            rules[field] = layout.score_of(layout.value_of(field, rules[field]))
+    period = 1 if layout.kind != RULED else None if board.period.phase == OVER else board.period.number
+    return {"id": codec.text_of(board.name), **rules, "period": period, "total": board.count}
 
 
 def _refuse_redis_keys(board: Board) -> None:
@@ -56,17 +49,19 @@ def _refuse_redis_keys(board: Board) -> None:
 async def put_board(game: Game, name: str, rules: Rules, attempt: Attempt | None) -> Written[tuple[bool, Description]]:
     """The value says whether the board is new."""
     encoded_name = codec.checked_id("board", name)
-    stored_rules = stored_form(rules)
+    layout = layout_for(stored_form(rules), RULED)
 
     def change(owner: Owner) -> tuple[bool, Description]:
         board = owner.shards.board(encoded_name)
         if board is None:
-            return True, describe(owner.shards.create(encoded_name, layout_for(stored_rules, RULED)))
+            check_feeds(owner.shards, encoded_name, rules)
+            return True, describe(owner.shards.create(encoded_name, layout))
         _refuse_redis_keys(board)
-        if not codec.same_json(board.layout.stored_rules, stored_rules):
-            wanted, present = codec.decode(stored_rules, Rules), board.layout.get_rules()
-            field = next(each for each in Rules.__struct_fields__ if getattr(wanted, each) != getattr(present, each))
-            raise Conflict("board_exists", f"{field}: The board exists, and differs here. Use PATCH, or delete it.")
+        present = _wanted(board)
+        for field in Rules.__struct_fields__ if present is not layout else ():
+            spellings = (codec.encode(getattr(each.rules, field)) for each in (layout, present))
+            if not codec.same_json(*spellings):
+                raise Conflict("board_exists", f"{field}: The board exists, and differs here. Use PATCH, or delete it.")
         return False, describe(board)
 
     written = await game.write(change, attempt, lambda value: bytes([value[0]]))
@@ -79,21 +74,44 @@ async def patch_board(game: Game, name: str, patch: Patch, attempt: Attempt | No
     def change(owner: Owner) -> Description:
         board = board_named(owner.shards, name)
         _refuse_redis_keys(board)
-        present = board.layout.get_rules()
-        wanted = codec.decode(codec.encode(codec.decode(board.layout.stored_rules, Patch) | patch), Rules)
-        fixed = [field for field in FIXED_FIELDS if getattr(wanted, field) != getattr(present, field)]
-        if [each.order for each in wanted.subscores] != [each.order for each in present.subscores]:
-            fixed.append("subscores")
-        if fixed:
-            raise Conflict("rules_fixed", f"{fixed[0]}: Changing it would reorder the board. Make a new board.")
-        if (stored_rules := stored_form(wanted)) != board.layout.stored_rules:
-            owner.shards.redefine(board, board.name, layout_for(stored_rules, RULED), board.expires_at)
+        present = board.layout.rules
+        wanted = codec.decode(codec.encode(codec.decode(_wanted(board).stored_rules, Patch) | patch), Rules)
+        _refuse_reordering(board, present, wanted)
+        wanted_rules = stored_form(wanted)
+        check_feeds(owner.shards, board.name, wanted, present.feeds)
+        if wanted_rules != _wanted(board).stored_rules:
+            has_begun = board.period.phase != OVER and board.period.starts_at <= owner.shards.now
+            held_back = {field: getattr(present, field) for field in NEXT_PERIOD_FIELDS if has_begun}
+            rules_now = stored_form(msgspec.structs.replace(wanted, **held_back))
+            retime(
+                owner.shards, board, layout_for(rules_now, RULED), b"" if rules_now == wanted_rules else wanted_rules
+            )
+            if wanted.keep_periods is not None:
+                owner.committer.riders().doomed.append(
+                    (board.period.series, _last_closed(owner, board) - wanted.keep_periods)
+                )
         return describe(board)
 
     written = await game.write(change, attempt)
     if written.replayed:
         written.value = _as_it_stands(game, name)
     return written
+
+
+def _last_closed(owner: Owner, board: Board) -> int:
+    return min([board.period.number, *owner.shards.inner_boards(SEALED, board.period.series)]) - 1
+
+
+def _refuse_reordering(board: Board, present: Rules, wanted: Rules) -> None:
+    fixed = [field for field in FIXED_FIELDS if getattr(wanted, field) != getattr(present, field)]
+    if [each.order for each in wanted.subscores] != [each.order for each in present.subscores]:
+        fixed.append("subscores")
+    if present.window:  # its steps were combined by these
+        fixed += [field for field in ("operator", "subscores") if getattr(wanted, field) != getattr(present, field)]
+    if wanted.max_entries is not None and wanted.max_entries < board.count:
+        fixed.append("max_entries")
+    if fixed:
+        raise Conflict("rules_fixed", f"{fixed[0]}: Changing it would reorder or drop entries. Make a new board.")
 
 
 def _as_it_stands(game: Game, name: str) -> Description:
@@ -107,5 +125,8 @@ async def delete_board(game: Game, name: str, attempt: Attempt | None) -> Writte
 
 def boards_after(game: Game, name: bytes | None, limit: int) -> list[Board]:
     view = game.replica.view
-    boards = (board for each in view.names_after(name) if (board := view.board(each)) and board.layout.kind != HASH)
-    return list(itertools.islice(boards, limit))
+    boards: list[Board] = []
+    while len(boards) < limit and (names := view.names_after(name, limit)):
+        boards += [board for board in map(view.board, names) if board and board.layout.kind != HASH]
+        name = names[-1]
+    return boards[:limit]

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from leaderboard.core.layout import time_of
 from leaderboard.core.rows import ROW_BYTES, Commit
 from leaderboard.core.shards import Shards
 from leaderboard.errors import OutcomeUnknown, Unavailable
@@ -19,6 +20,7 @@ from .batching import settle
 from .context import Context, log
 from .recovery import Head
 from .replica import PlacedReads, Replica
+from .riders import EVERY_PERIOD, Riders
 
 COMMIT_SECONDS = 5.0
 RETRY_SECONDS = (0.0, 0.05, 0.25, 0.5)
@@ -50,6 +52,7 @@ class Group:
     waiters: list[Waiter] = field(default_factory=list)
     receipts: dict[bytes, bytes] = field(default_factory=dict)
     reads: list[PlacedReads] = field(default_factory=list)
+    riders: Riders | None = None
 
     def tell(self, outcome: int | Unavailable) -> None:
         waiters, self.waiters = self.waiters, []
@@ -68,6 +71,7 @@ class Committer:
         self.deposed = False
         self.logged_bytes = 0
         self.on_receipts: Callable[[dict[bytes, bytes]], None] = lambda receipts: None
+        self.on_doomed: Callable[[], None] = lambda: None
         self.fence = (game_id, context.lease.node_id, epoch)
         self._context = context
         self._shards = shards
@@ -99,6 +103,12 @@ class Committer:
             self._wanted = True
             if self._wake is not None:
                 settle(self._wake, None)
+
+    def riders(self) -> Riders:
+        """Those of the next commit. Add to them only along with a record, or they could go in twice."""
+        if self.open.riders is None:
+            self.open.riders = Riders()
+        return self.open.riders
 
     def next_commit(self) -> asyncio.Future[int]:
         committed: asyncio.Future[int] = self._loop.create_future()
@@ -142,6 +152,8 @@ class Committer:
                 self._replica.catch_up()
 
     async def _commit(self) -> None:
+        while self._shards.dropped_series:
+            self.riders().doomed.append((self._shards.dropped_series.pop(), EVERY_PERIOD))
         group = self.in_flight = self.open
         self.open = Group()
         self._wanted = False
@@ -158,7 +170,7 @@ class Committer:
             self._replica.place_reads(self.head.version, bool(rows), group.reads)
         self._make_room()
         started = time.perf_counter()
-        if not await self._store(head, numbers, rows, group.receipts):
+        if not await self._store(head, numbers, rows, group):
             log.warning("Game %d has a new owner; dropping its shards", self.fence[0])
             self.depose()
             return
@@ -167,26 +179,25 @@ class Committer:
         self.accepting = True
         if group.receipts:
             self.on_receipts(group.receipts)
+        if group.riders and group.riders.doomed:
+            self.on_doomed()
         self.in_flight = Group()
         if rows and not self._context.streaming:
             self._replica.catch_up()
         group.tell(head.version)
 
-    async def _store(self, head: Head, numbers: list[int], rows: list[bytes], receipts: dict[bytes, bytes]) -> bool:
+    async def _store(self, head: Head, numbers: list[int], rows: list[bytes], group: Group) -> bool:
         """Whether the commit went in under this node's fence."""
         database = self._context.database
         day = day_of(self._shards.stamp)
         after = (head.version, head.hash)
-        arguments = (
-            self.head.version,
-            self.head.hash,
-            *after,
-            day,
-            numbers,
-            rows,
-            [*receipts],
-            [*receipts.values()],
-        )
+        due_at = self._shards.next_due()
+        receipts = ([*group.receipts], [*group.receipts.values()])
+        arguments = [self.head.version, self.head.hash, *after, day, numbers, rows, *receipts, due_at]
+        statement = "commit"
+        if group.riders is not None:
+            statement = "commit_with_riders"
+            arguments += group.riders.arguments(time_of(self._shards.stamp))
         failures = 0
         missing_partition = False
         while True:
@@ -194,11 +205,11 @@ class Committer:
                 if missing_partition:
                     await make_partitions(database, day)
                 seconds = COMMIT_SECONDS * (1 + failures)
-                if await database.value("commit", *self.fence, *arguments, seconds=seconds):
+                if await database.value(statement, *self.fence, *arguments, seconds=seconds):
                     return True
                 # An earlier try may have gone in. Committing nothing on top of it shows that, durably.
                 confirmed = failures and await database.value(
-                    "commit", *self.fence, *after, *after, day, [], [], [], [], seconds=seconds
+                    "commit", *self.fence, *after, *after, day, [], [], [], [], due_at, seconds=seconds
                 )
                 return bool(confirmed)
             except DatabaseError as error:

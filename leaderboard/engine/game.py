@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import asyncpg
@@ -18,10 +19,12 @@ from .pages import PageCache
 from .recovery import recover
 from .replica import Replica
 from .shard_tasks import ShardTasks
+from .upkeep import Upkeep
 
 Value = TypeVar("Value")
 
 DAMAGED_RETRY_SECONDS = 30.0
+CLOCK_WAIT_SECONDS = 0.05
 
 
 class Game:
@@ -33,6 +36,7 @@ class Game:
         self._tasks = ShardTasks(context, game_id)
         self.replica = Replica(context, game_id, self._tasks)
         self._owner: Owner | None = None
+        self.upkeep: Upkeep | None = None
         self._opener: Batcher[None, None] = Batcher(context, self._open)
         self._confirmer: Batcher[None, int] = Batcher(context, self._confirm_version)
         self._opening = False
@@ -48,8 +52,10 @@ class Game:
 
     def _drop_shards(self) -> None:
         if self._owner is not None:
-            self._owner.close()
-            self._owner = None
+            self._owner.committer.depose()
+        if self.upkeep is not None:
+            self.upkeep.stop()
+        self._owner = self.upkeep = None
 
     # Opening
 
@@ -85,6 +91,7 @@ class Game:
             self.replica.catch_up()
         if epoch is not None:
             self._owner = Owner(self.context, self.id, epoch, recovered, self.replica, self._tasks)
+            self.upkeep = Upkeep(self.context, self._owner, self.replica, self._tasks)
             log.info("Owning game %r, epoch %d", self.name, epoch)
 
     async def _take(self) -> int | None:
@@ -109,8 +116,8 @@ class Game:
         if (owner := self.owner) is not None:
             if row["epoch"] > owner.epoch:
                 self._drop_shards()
-            else:
-                owner.look_after()
+            elif self.upkeep is not None:
+                self.upkeep.look_after()
         # The stream has had a whole interval to bring what the last renewal saw.
         if self.replica.in_step and self.replica.version < min(self._seen_version, row["version"]):
             self.replica.catch_up()
@@ -171,6 +178,18 @@ class Game:
         if strong and not self.replica.in_step and self.replica.version > min_version:
             raise Unavailable("not_current", "consistency: The view is being checked against the log. Try again.")
         return strong or (self.can_vouch() and await self.replica.reach(acknowledged, VIEW_SECONDS))
+
+    async def catch_up_with_clock(self) -> bool:
+        """Give the log a moment to say what the clock has brought. False if this node can only wait for it."""
+        with suppress(Problem):
+            if self.owner is None and self.context.lease.is_held():
+                await self.open()
+            if self.owner is not None and self.upkeep is not None:
+                await self.upkeep.catch_up_with_clock()
+                return await self.replica.reach(self.acknowledged_version(), VIEW_SECONDS)
+        if self.can_vouch():
+            await self.replica.reach(self.replica.version + 1, CLOCK_WAIT_SECONDS)
+        return False
 
     async def _confirm_version(self, _: list[None]) -> int:
         version: int | None = await self.context.database.value("confirmed_version", self.id, seconds=COMMIT_SECONDS)

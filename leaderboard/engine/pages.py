@@ -10,6 +10,7 @@ from leaderboard.core.ranking import Ranking
 from leaderboard.metrics import Metrics
 
 from .cursors import cursor_at
+from .readable import Readable
 
 LIFETIME_SECONDS = 300
 ITEM_OVERHEAD_BYTES = 512
@@ -40,7 +41,7 @@ class Rendered:
         return b'"%b-%d"' % (self.digest, total)
 
 
-def render(ranking: Ranking, span: Span, tick: int = 0) -> Rendered:
+def render(ranking: Readable, span: Span, tick: int = 0) -> Rendered:
     filled = span.start < span.stop
     opening = b'{"entries":%b,"next_cursor":%b,"previous_cursor":%b,"total":' % (
         codec.encode(ranking.entries(span.start, span.stop)),
@@ -57,8 +58,10 @@ class PageCache:
             size_bytes, LIFETIME_SECONDS, getsizeof=lambda page: len(page.opening) + ITEM_OVERHEAD_BYTES
         )
 
-    def page(self, game_id: int, generation: int, ranking: Ranking, span: Span) -> Rendered:
-        key = (game_id, generation, ranking.id, span.start, span.stop, span.more_before, span.more_after)
+    def page(self, ranking: Readable, span: Span) -> Rendered:
+        if not isinstance(ranking, Ranking) or ranking.count == 0:
+            return render(ranking, span)
+        key = (ranking.serial, span.start, span.stop, span.more_before, span.more_after)
         page = self._pages.get(key)
         if page is not None and ranking.first_change_since(page.tick) >= span.stop:
             self._metrics.cache_hits.inc()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from operator import itemgetter
 from typing import Annotated
 
 from msgspec import Meta
@@ -9,15 +10,16 @@ from msgspec import Meta
 from leaderboard import codec, limits
 from leaderboard.core.buffer import Buffer
 from leaderboard.core.entry import append_entry
-from leaderboard.core.layout import double_of_value, value_of_double
-from leaderboard.core.ranking import Ranking
+from leaderboard.core.layout import DENSE_RANKS, double_of_value, value_of_double
 from leaderboard.errors import Invalid
-from leaderboard.model import Body, Bucket, Entry, Group, ScoreRank, Stats
+from leaderboard.model import Bucket, Entry, Group, ScoreRank, Stats
 from leaderboard.rules import Score
 
 from . import cursors
 from .pages import Span
+from .readable import Readable
 from .scores import no_entry
+from .selection import Selection
 
 Limit = Annotated[int, Meta(ge=1, le=limits.PAGE_ENTRIES)]
 Rank = Annotated[int, Meta(ge=1, le=2**62)]
@@ -25,7 +27,7 @@ Rank = Annotated[int, Meta(ge=1, le=2**62)]
 QUANTILES = ("1", "5", "10", "25", "50", "75", "90", "95", "99", "99.9")
 
 
-class PageQuery(Body, frozen=True):
+class PageQuery(Selection, frozen=True):
     limit: Limit = 100
     offset: Annotated[int, Meta(ge=0, le=2**62)] = 0
     cursor: str | None = None
@@ -35,7 +37,7 @@ class PageQuery(Body, frozen=True):
     max_rank: Rank | None = None
 
 
-def page_span(ranking: Ranking, query: PageQuery) -> Span:
+def page_span(ranking: Readable, query: PageQuery) -> Span:
     first, end = _filtered(ranking, query)
     if query.cursor is None:
         start = min(first + query.offset, end)
@@ -50,7 +52,7 @@ def page_span(ranking: Ranking, query: PageQuery) -> Span:
     return Span(start, stop, start > first, stop < end)
 
 
-def _filtered(ranking: Ranking, query: PageQuery) -> tuple[int, int]:
+def _filtered(ranking: Readable, query: PageQuery) -> tuple[int, int]:
     first, end = 0, ranking.count
     layout = ranking.layout
     for field, bound in (("max_score", query.max_score), ("min_score", query.min_score)):
@@ -65,46 +67,41 @@ def _filtered(ranking: Ranking, query: PageQuery) -> tuple[int, int]:
     return first, max(first, end)
 
 
-def _find(ranking: Ranking, player: str) -> int:
-    at = ranking.find(codec.checked_id("player", player))
-    if not at:
+def _locate(ranking: Readable, player: str) -> tuple[int, Entry]:
+    found = ranking.locate(codec.checked_id("player", player))
+    if found is None:
         raise no_entry(player)
-    return at
+    return found
 
 
-def entry_of(ranking: Ranking, player: str) -> Entry:
-    entry: Entry = ranking.entry(_find(ranking, player))
+def entry_of(ranking: Readable, player: str) -> Entry:
+    entry = _locate(ranking, player)[1]
     entry.total = ranking.count
     entry.top_percent = 100 * entry.rank / ranking.count
     return entry
 
 
-def span_around(ranking: Ranking, player: str, limit: int) -> Span:
-    position = ranking.position_of(_find(ranking, player))
-    start = max(min(position - (limit - 1) // 2, ranking.count - limit), 0)
+def span_around(ranking: Readable, player: str, limit: int) -> Span:
+    start = max(min(_locate(ranking, player)[0] - (limit - 1) // 2, ranking.count - limit), 0)
     stop = min(start + limit, ranking.count)
     return Span(start, stop, start > 0, stop < ranking.count)
 
 
-def group_of(ranking: Ranking, players: list[str]) -> Group:
-    found: dict[int, int] = {}
-    missing: dict[str, None] = {}
-    for number, player in enumerate(players):
-        if at := ranking.find(codec.checked_id(f"players[{number}]", player)):
-            found[ranking.position_of(at)] = at
-        else:
-            missing[player] = None
-    entries: list[Entry] = []
-    previous = group_rank = 0
-    for place, (_, at) in enumerate(sorted(found.items())):
-        group_rank = ranking.next_rank(previous, at, group_rank, place) if place else 1
-        entries.append(ranking.entry(at))
-        entries[-1].group_rank = group_rank
-        previous = at
-    return Group(entries, ranking.count, list(missing))
+def group_of(ranking: Readable, players: list[str]) -> Group:
+    wanted = {player: codec.checked_id(f"players[{number}]", player) for number, player in enumerate(players)}
+    ranking.expect(list(wanted.values()))
+    located = {player: ranking.locate(encoded) for player, encoded in wanted.items()}
+    entries = [entry for _, entry in sorted(filter(None, located.values()), key=itemgetter(0))]
+    is_dense = ranking.layout.numbering == DENSE_RANKS
+    rank = group_rank = 0
+    for place, entry in enumerate(entries, 1):
+        if entry.rank != rank:
+            rank, group_rank = entry.rank, group_rank + 1 if is_dense else place
+        entry.group_rank = group_rank
+    return Group(entries, ranking.count, [player for player, found in located.items() if found is None])
 
 
-def rank_of_score(ranking: Ranking, score: Score, subscores: tuple[Score, ...]) -> ScoreRank:
+def rank_of_score(ranking: Readable, score: Score, subscores: tuple[Score, ...]) -> ScoreRank:
     layout = ranking.layout
     value = layout.value_of("score", score)
     probe = Buffer()
@@ -114,13 +111,13 @@ def rank_of_score(ranking: Ranking, score: Score, subscores: tuple[Score, ...]) 
     return ScoreRank(layout.score_of(value), ranking.rank_for(probe, 0, 1 + len(subscores)), ranking.count)
 
 
-def stats_of(ranking: Ranking, buckets: int) -> Stats:
+def stats_of(ranking: Readable, buckets: int) -> Stats:
     layout, count = ranking.layout, ranking.count
-    if count == 0:
+    if count == 0 or ranking.value_at(0) is None:
         return Stats(0, None, None, {}, [])
 
     def nth_lowest(place: int) -> int:
-        return ranking.value_at(count - 1 - place if layout.inversion else place)
+        return ranking.value_at(count - 1 - place if layout.inversion else place) or 0
 
     def count_below(value: int) -> int:
         return count - ranking.count_better(value, True) if layout.inversion else ranking.count_better(value, False)

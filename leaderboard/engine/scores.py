@@ -1,10 +1,11 @@
 """Writes to a board's entries."""
 
 from leaderboard import codec
+from leaderboard.core.board import SHADOW
 from leaderboard.core.buffer import Buffer
-from leaderboard.core.layout import Layout
-from leaderboard.core.submissions import board_named, name_item
-from leaderboard.errors import Invalid, NotFound
+from leaderboard.core.submissions import Outcome, board_named, check_period, name_item
+from leaderboard.core.writer import UPDATED
+from leaderboard.errors import NotFound, Problem
 from leaderboard.model import Batch, BatchResult, Entry, EntryPatch, Result, Submission
 from leaderboard.rules import NULL
 
@@ -12,92 +13,112 @@ from .game import Game
 from .idempotency import Attempt
 from .owner import Owner, Written
 
-# The board's id and layout, the packed entry that a write left, and whether the write changed it.
-Outcome = tuple[int, Layout, bytes, bool]
+# What each submission did, and the fed boards that were skipped.
+Applied = tuple[list[Outcome], list[str] | None]
 
 
 def no_entry(player: str) -> NotFound:
     return NotFound("entry_not_found", f"player: {player!r:.100} has no entry on this board.")
 
 
+def _apply(owner: Owner, with_outcomes: bool) -> Applied:
+    submissions = owner.submissions
+    outcomes = submissions.apply(with_outcomes)
+    return outcomes, sorted(map(codec.text_of, submissions.skipped)) if submissions.skipped else None
+
+
 async def submit(game: Game, board: str, submission: Submission, attempt: Attempt | None) -> Written[Result]:
-    def change(owner: Owner) -> Outcome:
+    def change(owner: Owner) -> Applied:
         owner.submissions.clear()
         owner.submissions.add(board_named(owner.shards, board), submission)
-        return owner.submissions.apply(owner.writer, True)[0]
+        return _apply(owner, True)
 
     return _with_result(game, board, submission.player, await game.write(change, attempt))
 
 
 async def submit_batch(game: Game, batch: Batch, attempt: Attempt | None) -> Written[BatchResult]:
-    def change(owner: Owner) -> list[Outcome]:
+    def change(owner: Owner) -> Applied:
         owner.submissions.clear()
-        owner.submissions.add_batch(owner.shards, batch.board, batch.scores)
+        owner.submissions.add_batch(batch)
         try:
-            outcomes = owner.submissions.apply(owner.writer, batch.results)
-        except Invalid as problem:
-            raise name_item(problem, owner.submissions.applied) from None
+            applied = _apply(owner, batch.results)
+        except Problem as problem:
+            raise name_item(problem, owner.submissions.count) from None
         batch.scores.clear()  # while it waits, a request holds no more than its records
-        return outcomes
+        return applied
 
     accepted = len(batch.scores)
     written = await game.write(change, attempt)
+    outcomes, skipped = written.value or ([], None)
     results = None
-    if batch.results and written.value is not None:
-        results = [_result_of(game, outcome, written.version) for outcome in written.value]
-    elif batch.results:
+    if batch.results and written.replayed:
         results = [_as_it_stands(game, item.board or batch.board or "", item.player) for item in batch.scores]
-    return Written(written.version, BatchResult(accepted, written.version, results), written.replayed)
+    elif batch.results:
+        results = [_result_of(game, outcome, written.version) for outcome in outcomes]
+    return Written(written.version, BatchResult(accepted, written.version, results, skipped), written.replayed)
 
 
 async def set_metadata(
-    game: Game, board: str, player: str, patch: EntryPatch, attempt: Attempt | None
+    game: Game, name: str, player: str, patch: EntryPatch, period: str | None, attempt: Attempt | None
 ) -> Written[Result]:
     encoded_player = codec.checked_id("player", player)
     metadata = codec.checked_metadata(patch.metadata)
 
-    def change(owner: Owner) -> Outcome:
+    def change(owner: Owner) -> Applied:
+        board = board_named(owner.shards, name)
+        check_period(board, period)
         owner.submissions.clear()
-        owner.submissions.add_metadata(board_named(owner.shards, board), encoded_player, metadata)
-        for outcome in owner.submissions.apply(owner.writer, True):
-            return outcome
-        raise no_entry(player)
+        owner.submissions.add_metadata(board, encoded_player, metadata)
+        applied = _apply(owner, True)
+        if not applied[0][0][2]:
+            raise no_entry(player)
+        return applied
 
-    return _with_result(game, board, player, await game.write(change, attempt))
+    return _with_result(game, name, player, await game.write(change, attempt))
 
 
-async def remove_entry(game: Game, board: str, player: str, attempt: Attempt | None) -> Written[None]:
+async def remove_entry(
+    game: Game, name: str, player: str, period: str | None, attempt: Attempt | None
+) -> Written[None]:
     encoded_player = codec.checked_id("player", player)
 
     def change(owner: Owner) -> None:
-        if not owner.writer.remove(board_named(owner.shards, board), encoded_player):
+        board = board_named(owner.shards, name)
+        check_period(board, period)
+        if not owner.writer.remove(board, encoded_player):
             raise no_entry(player)
 
     return await game.write(change, attempt)
 
 
-def _with_result(game: Game, board: str, player: str, written: Written[Outcome]) -> Written[Result]:
+def _with_result(game: Game, board: str, player: str, written: Written[Applied]) -> Written[Result]:
     if written.value is None:
         return Written(written.version, _as_it_stands(game, board, player), True)
-    return Written(written.version, _result_of(game, written.value, written.version))
+    result = _result_of(game, written.value[0][0], written.version)
+    result.skipped = written.value[1]
+    return Written(written.version, result)
 
 
 def _result_of(game: Game, outcome: Outcome, version: int) -> Result:
     """The entry is this write's own, even if a later one has replaced it. The rank is as of now."""
-    board_id, layout, packed, changed = outcome
+    board_id, layout, packed, done, is_ranked = outcome
     source = Buffer(packed)
-    board = game.replica.view.board_by_id(board_id)
+    board = game.replica.view.board_by_id(board_id) if is_ranked else None
     rank = None if board is None else board.ranking.rank_of_copy(source, 0)
-    return _result(layout.unpack(source, 0, 0), rank, changed, version)
+    return _result(layout.unpack(source, 0, 0), rank, done >= UPDATED, version)
 
 
 def _as_it_stands(game: Game, name: str, player: str) -> Result:
-    board = game.replica.view.board(name.encode())
-    if board is None or not (at := board.ranking.find(player.encode())):
-        return Result(player, None, (), NULL, None, None, False, game.replica.version)
-    entry = board.ranking.entry(at)
-    return _result(entry, entry.rank, False, game.replica.version)
+    view = game.replica.view
+    if board := view.board(name.encode()):
+        for home in (board, view.inner_board(SHADOW, board.id)):
+            if home and (found := home.ranking.locate(player.encode())):
+                return _result(found[1], found[1].rank if home is board else None, False, game.replica.version)
+    return Result(player, None, (), NULL, None, None, False, game.replica.version)
 
 
 def _result(entry: Entry, rank: int | None, changed: bool, version: int) -> Result:
-    return Result(entry.player, entry.score, entry.subscores, entry.metadata, rank, entry.achieved_at, changed, version)
+    return Result(
+        *(entry.player, entry.score, entry.subscores, entry.metadata, rank, entry.achieved_at, changed, version),
+        *(entry.attempts, entry.segments, entry.league),
+    )

@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 from leaderboard.engine.access import ADMIN, Access
 from leaderboard.engine.context import log
 from leaderboard.engine.games import Games
-from leaderboard.errors import Forbidden, MethodNotAllowed, Problem
+from leaderboard.engine.selection import is_behind_clock
+from leaderboard.errors import Forbidden, MethodNotAllowed, Problem, Unavailable
 
-from . import routes as _routes  # noqa: F401  # importing them registers them
+from . import board_routes, player_routes, server_routes  # noqa: F401  # importing them registers them
 from .messages import Request, Response, bearer_key, problem_response
 from .routing import Call, Freshness, Route, parse_query, routes_at
 
@@ -85,7 +86,7 @@ class App:
             answer: Answer = call.route.handler(call)
             return answer
         game = call.game
-        if freshness is None and game.replica.version >= game.acknowledged_version():
+        if freshness is None and game.replica.version >= game.acknowledged_version() and not _awaits_clock(call):
             return _read(call, game.can_vouch())
         return _read_when_fresh(call, freshness or Freshness())
 
@@ -104,17 +105,38 @@ class App:
         return response
 
 
+def _awaits_clock(call: Call) -> bool:
+    view, upkeep = call.game.replica.view, call.game.upkeep
+    board = view.board(call.names[1].encode()) if call.route.is_of_board else None
+    if board is None or not is_behind_clock(view, board):
+        return False
+    return 0 < board.due_at <= view.milliseconds() or not (upkeep and upkeep.is_expiring_slowly())
+
+
 async def _read_when_fresh(call: Call, freshness: Freshness) -> Response:
-    return _read(call, await call.game.prepare_read(freshness.min_version, freshness.consistency == "strong"))
+    game, strong = call.game, freshness.consistency == "strong"
+    on_time = not _awaits_clock(call) or await game.catch_up_with_clock() or not _awaits_clock(call)
+    if strong and not on_time:
+        raise Unavailable("not_current", "consistency: The owner has yet to move the board on to this time. Try again.")
+    answer = _read(call, await game.prepare_read(freshness.min_version, strong) and on_time)
+    return answer if isinstance(answer, tuple) else await answer
 
 
-def _read(call: Call, current: bool) -> Response:
+def _read(call: Call, current: bool) -> Answer:
     """Even a 404 is an answer of one version, which may be stale."""
     marks = b"leaderboard-version: %d\r\n" % call.game.replica.version
     if not current:
         marks += b"leaderboard-stale: true\r\n"
     try:
-        status, headers, body = call.route.handler(call)
+        answer = call.route.handler(call)
+    except Problem as problem:
+        return problem_response(problem, marks)
+    return (answer[0], answer[1] + marks, answer[2]) if isinstance(answer, tuple) else _marked(answer, marks)
+
+
+async def _marked(answer: Coroutine[Any, Any, Response], marks: bytes) -> Response:
+    try:
+        status, headers, body = await answer
     except Problem as problem:
         return problem_response(problem, marks)
     return status, headers + marks, body

@@ -39,9 +39,12 @@ class Route:
     pattern: str
     scope: Scope | None  # None needs no key
     handler: Callable[["Call"], Any]
-    # A read is a plain function of a game's view. An operation on the server needs no game loaded.
+    # A read starts from a game's view. An operation on the server needs no game loaded.
     kind: Literal["read", "write", "server"]
     query: type[Body] = NoQuery
+
+    def __post_init__(self) -> None:
+        self.is_of_board = "{board}" in self.pattern
 
 
 @dataclass(slots=True)

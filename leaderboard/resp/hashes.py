@@ -66,13 +66,13 @@ def hdel(call: Call, key: bytes, *fields: bytes) -> int:
 @command("HGET key field", 3, READS)
 def hget(call: Call, key: bytes, field: bytes) -> bytes | None:
     board = call.key(key, True)
-    return call.field(board, field) if board else None
+    return call.state.extra_for(board, field)
 
 
 @command("HMGET key field [field ...]", -3, READS)
 def hmget(call: Call, key: bytes, *fields: bytes) -> list[bytes | None]:
     board = call.key(key, True)
-    return [call.field(board, field) if board else None for field in fields]
+    return [call.state.extra_for(board, field) for field in fields]
 
 
 @command("HEXISTS key field", 3, READS)

@@ -4,11 +4,11 @@ import itertools
 from functools import partial
 from typing import Any, cast
 
+from leaderboard.core.board import Board
 from leaderboard.core.layout import HASH
 from leaderboard.core.resp_call import READS, WRITES, Call, check_length
 from leaderboard.core.resp_reply import CommandError
 from leaderboard.core.shards import Shards
-from leaderboard.core.state import Board
 from leaderboard.core.view import View
 
 from .arguments import glob, integer, scan_cursor, scan_options, syntax_error
@@ -100,9 +100,8 @@ def check_flush_options(options: tuple[bytes, ...]) -> None:
 
 
 def drop_everything(shards: Shards) -> None:
-    for board in map(shards.board_by_id, shards.board_ids()):
-        if board:
-            shards.drop(board)
+    for board in shards.named_boards():
+        shards.drop(board)
 
 
 @command("FLUSHDB [ASYNC | SYNC]", -1, WRITES, scope="admin", keys=NO_KEYS)

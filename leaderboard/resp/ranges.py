@@ -66,7 +66,7 @@ def _count_below_score(ranked: Ranked, text: bytes, number: float, with_equals: 
     # The board's scores have more digits than a double.
     exact = Decimal(text.decode()) if abs(number) > 1e-20 and b"x" not in text.lower() else Decimal(number)
     numerator, denominator = exact.as_integer_ratio()
-    value, rest = divmod(numerator * 10 ** (ranked.layout.get_rules().decimals or 0), denominator)
+    value, rest = divmod(numerator * 10 ** (ranked.layout.rules.decimals or 0), denominator)
     if not -(2**63) <= value < 2**63:
         return ranked.count if value > 0 else 0
     return _count_below(ranked, value, with_equals or bool(rest))

@@ -7,6 +7,7 @@ from typing import Any
 
 from leaderboard import limits
 from leaderboard.core import resp_call
+from leaderboard.core.board import Board
 from leaderboard.core.layout import RULED
 from leaderboard.core.resp_call import READS, WRITES, WRITES_BY_ORDER, Call
 from leaderboard.core.resp_reply import (
@@ -20,7 +21,6 @@ from leaderboard.core.resp_reply import (
     NullArray,
     Reply,
 )
-from leaderboard.core.state import Board
 
 from . import ranges
 from .arguments import integer, positive, scan_cursor, scan_options, syntax_error

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from datetime import date, timedelta
 from importlib import resources
@@ -25,8 +25,13 @@ DAY_NANOSECONDS = 86_400 * 10**9
 
 DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
-_named = re.split(r"^-- name: (\w+)\n", resources.files(__package__).joinpath("queries.sql").read_text(), flags=re.M)
-SQL: dict[str, str] = dict(zip(_named[1::2], _named[2::2], strict=True))
+SQL: dict[str, str] = {}
+for _file in resources.files(__package__).iterdir():
+    if _file.name.endswith(".sql"):
+        _named = re.split(r"^-- name: (\w+)\n", _file.read_text(encoding="utf-8"), flags=re.M)
+        SQL.update(zip(_named[1::2], _named[2::2], strict=True))
+# Most commits have none, and each clause costs Postgres time even when it has no rows.
+SQL["commit_with_riders"] = SQL["commit"].replace("/* riders */", SQL["riders"])
 
 
 class DatabaseError(Unavailable):
@@ -79,20 +84,39 @@ class Database:
         finally:
             connection.terminate()
 
+    async def _take(self) -> Connection:
+        await self._turns.acquire()
+        while self._idle and self._idle[-1].is_closed():
+            self._idle.pop()
+        try:
+            return self._idle.pop() if self._idle else await self.connect()
+        except BaseException:
+            self._turns.release()
+            raise
+
+    def _give_back(self, connection: Connection) -> None:
+        self._turns.release()
+        if self._closed:
+            connection.terminate()
+        elif connection.is_closed():
+            self.drop_idle()  # they most likely share its fate
+        else:
+            self._idle.append(connection)
+
     async def fetch(self, name: str, *arguments: Any, seconds: float = QUERY_SECONDS) -> list[asyncpg.Record]:
-        async with self._turns:
-            while self._idle and self._idle[-1].is_closed():
-                self._idle.pop()
-            connection = self._idle.pop() if self._idle else await self.connect()
-            try:
-                return await fetch_on(connection, name, *arguments, seconds=seconds)
-            finally:
-                if self._closed:
-                    connection.terminate()
-                elif connection.is_closed():
-                    self.drop_idle()  # they most likely share its fate
-                else:
-                    self._idle.append(connection)
+        connection = await self._take()
+        try:
+            return await fetch_on(connection, name, *arguments, seconds=seconds)
+        finally:
+            self._give_back(connection)
+
+    async def copy(self, table: str, columns: Sequence[str], rows: AsyncIterable[tuple[Any, ...]]) -> None:
+        connection = await self._take()
+        try:
+            with deadline(connection, QUERY_SECONDS):
+                await connection.copy_records_to_table(table, records=rows, columns=columns, schema_name="leaderboard")
+        finally:
+            self._give_back(connection)
 
     async def value(self, name: str, *arguments: Any, seconds: float = QUERY_SECONDS) -> Any:
         rows = await self.fetch(name, *arguments, seconds=seconds)

@@ -1,4 +1,4 @@
--- Every statement that the server sends, by name. Advisory locks under the class 1818583396 are:
+-- The server's statements are in these files, by name. Advisory locks under the class 1818583396 are:
 -- 1 migrations, 2 making partitions, 3 dropping them.
 
 -- name: server_facts
@@ -57,7 +57,8 @@ INSERT INTO leaderboard.games (name) SELECT $1 WHERE NOT EXISTS (SELECT FROM lea
 ON CONFLICT DO NOTHING RETURNING id
 
 -- name: delete_game
-WITH entries AS (DELETE FROM leaderboard.standing_entries WHERE game = $1)
+WITH live AS (DELETE FROM leaderboard.standing_entries WHERE game = $1),
+     closed AS (DELETE FROM leaderboard.period_entries WHERE game = $1)
 DELETE FROM leaderboard.games WHERE id = $1
 
 -- name: take_game
@@ -79,7 +80,7 @@ SELECT version FROM leaderboard.games WHERE id = $1 FOR KEY SHARE
 
 -- name: commit
 WITH fence AS (
-    UPDATE leaderboard.games SET version = $6, hash = $7
+    UPDATE leaderboard.games SET version = $6, hash = $7, due_at = $13
     WHERE id = $1 AND owner = $2 AND epoch = $3 AND version = $4 AND hash = $5
     RETURNING id
 ), logged AS (
@@ -90,6 +91,7 @@ WITH fence AS (
     INSERT INTO leaderboard.idempotency_keys (game, day, digest, receipt)
     SELECT fence.id, $8, digest, receipt FROM fence, unnest($11::bytea[], $12::bytea[]) AS keys (digest, receipt)
 )
+/* riders */
 SELECT EXISTS (SELECT FROM fence)
 
 -- name: find_receipts
@@ -167,13 +169,14 @@ SELECT board FROM leaderboard.standing_boards WHERE game = $1
 WITH owned AS (
     SELECT id FROM leaderboard.games WHERE id = $1 AND owner = $2 AND epoch = $3
 ), boards AS (
-    SELECT given.* FROM owned, unnest($5::integer[], $6::text[], $7::integer[]) AS given (board, name, kept)
+    SELECT given.* FROM owned, unnest($5::integer[], $6::text[], $7::integer[], $8::integer[])
+        AS given (board, name, period, kept)
 ), dropped AS (
     DELETE FROM leaderboard.standing_boards old USING boards
     WHERE old.game = $1 AND old.board = boards.board AND boards.name IS NULL
 ), named AS (
-    INSERT INTO leaderboard.standing_boards (game, board, name, version)
-    SELECT $1, board, name, $4 FROM boards WHERE name IS NOT NULL
+    INSERT INTO leaderboard.standing_boards (game, board, name, period, version)
+    SELECT $1, board, name, period, $4 FROM boards WHERE name IS NOT NULL
     ON CONFLICT (game, board) DO UPDATE SET name = excluded.name, version = excluded.version
 ), trimmed AS (
     DELETE FROM leaderboard.standing_entries WHERE ctid = ANY(ARRAY(
@@ -186,7 +189,7 @@ WITH owned AS (
 INSERT INTO leaderboard.standing_entries AS old
 SELECT $1, board, position, rank, player, score::numeric, subscores::bigint[], achieved_at, metadata::json
 FROM owned, unnest(
-    $8::integer[], $9::integer[], $10::integer[], $11::text[], $12::text[], $13::text[], $14::timestamptz[], $15::text[]
+    $9::integer[], $10::integer[], $11::integer[], $12::text[], $13::text[], $14::text[], $15::timestamptz[], $16::text[]
 ) AS given (board, position, rank, player, score, subscores, achieved_at, metadata)
 ON CONFLICT (game, board, position) DO UPDATE
 SET (rank, player, score, subscores, achieved_at, metadata) = (

@@ -1,0 +1,129 @@
+"""Takes a period whose ranks are final out of memory: league moves, then its rows, then one commit.
+
+Every step can be repeated, so a new owner simply starts again. The last commit drops the period
+from the log's state, marks its rows closed and adds its event, so each of those happens once.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from leaderboard import codec
+from leaderboard.core.board import ERASED, Board
+from leaderboard.core.leagues import move_league
+from leaderboard.core.ranking import Ranking
+from leaderboard.core.shards import TO_ARCHIVE
+from leaderboard.schedule import time_at
+from leaderboard.storage.columns import entry_columns, sql_text
+
+from .committer import VIEW_SECONDS, refused
+from .context import Context
+from .owner import Owner
+from .replica import Replica
+
+MOVED_PER_COMMIT = 400
+ROWS_PER_SLICE = 500
+ROWS_PER_COPY = 20_000
+DELETED_PER_STATEMENT = 20_000
+
+COLUMNS = (
+    *("game", "board", "position", "rank", "total", "grouping", "place", "entry"),
+    *("player", "score", "subscores", "achieved_at", "metadata"),
+)
+
+
+class Closer:
+    def __init__(self, context: Context, owner: Owner, replica: Replica) -> None:
+        self._database = context.database
+        self._owner = owner
+        self._replica = replica
+        self._game_id = owner.committer.fence[0]
+
+    async def run(self) -> None:
+        while frozen := self._owner.shards.due(TO_ARCHIVE, 1):
+            await self._close(frozen[0])
+        await self._delete_doomed()
+
+    def _is_live(self, board: Board) -> bool:
+        return self._owner.shards.board_by_id(board.id) is board
+
+    async def _close(self, board: Board) -> None:
+        owner = self._owner
+        if not await self._replica.reach(await owner.committer.barrier(), 5 * VIEW_SECONDS):
+            raise refused()
+        leagues = list(board.groups.rankings) if board.groups else []
+
+        def move_some(_: Owner) -> None:
+            moved = 0
+            while leagues and moved < MOVED_PER_COMMIT and self._is_live(board):
+                moved += 1 + move_league(owner.writer, board, leagues.pop())
+
+        while leagues and self._is_live(board):
+            await owner.write(move_some)
+        if viewed := self._replica.view.board_by_id(board.id):
+            await self._write_rows(viewed)
+        await owner.write(lambda _: self._finish(board))
+
+    async def _write_rows(self, board: Board) -> None:
+        period = board.period
+        described = (period.series, period.number, sql_text(board.name), period.starts_at, period.ends_at)
+        written = await self._database.fetch(
+            "begin_archive", self._game_id, board.id, *described, board.layout.stored_rules, board.count
+        )
+        slices = _slices(board, *(written[0] if written else (b"", -1)))
+        more = True
+
+        async def some_rows() -> AsyncIterator[tuple[Any, ...]]:
+            nonlocal more
+            count = 0
+            for group, ranking, start in slices:
+                if self._replica.view.board_by_id(board.id) is None:
+                    break  # the board was deleted
+                stop = min(start + ROWS_PER_SLICE, ranking.count)
+                entries, packed = ranking.entries(start, stop), ranking.members(start, stop).packed()
+                for position, entry, stored in zip(range(start, stop), entries, packed, strict=True):
+                    place = (self._game_id, board.id, position, entry.rank, ranking.count, group)
+                    yield place + stored + entry_columns(entry)
+                if (count + stop - start) // ROWS_PER_SLICE > count // ROWS_PER_SLICE:
+                    await asyncio.sleep(0)
+                count += stop - start
+                if count >= ROWS_PER_COPY:
+                    return
+            more = False
+
+        while more:
+            await self._database.copy("period_entries", COLUMNS, some_rows())
+
+    def _finish(self, board: Board) -> None:
+        if not self._is_live(board):
+            return
+        shards, riders, period = self._owner.shards, self._owner.committer.riders(), board.period
+        if erased := shards.inner_board(ERASED, board.id):
+            riders.erased += [(board.id, player) for player in erased.ranking.members(0, erased.count).players()]
+        riders.closed_boards.append(board.id)
+        if (kept := board.layout.rules.keep_periods) is not None:
+            riders.doomed.append((period.series, period.number - kept))
+        details = {"starts_at": time_at(period.starts_at), "ends_at": time_at(period.ends_at), "total": board.count}
+        riders.events.append(
+            ("period.closed", {"board": codec.text_of(board.name), "period": period.number, **details})
+        )
+        shards.drop(board)
+
+    async def _delete_doomed(self) -> None:
+        fence = self._owner.committer.fence
+        frozen = [board.id for board in self._owner.shards.due(TO_ARCHIVE, 2**31)]
+        if doomed := await self._database.fetch("doomed_periods", self._game_id, frozen):
+            await self._owner.committer.barrier()
+        for (board_id,) in doomed:
+            while await self._database.value("delete_period_entries", *fence, board_id, DELETED_PER_STATEMENT):
+                pass
+            await self._database.fetch("delete_period", *fence, board_id)
+
+
+def _slices(board: Board, last_group: bytes, last_position: int) -> Iterator[tuple[bytes, Ranking, int]]:
+    """Where each slice starts, in the order of the table's key, after the last row written."""
+    rankings = {b"": board.ranking} | (board.groups.rankings if board.groups else {})
+    for group in sorted(rankings):
+        if group >= last_group:
+            for start in range(last_position + 1 if group == last_group else 0, rankings[group].count, ROWS_PER_SLICE):
+                yield group, rankings[group], start

@@ -1,0 +1,44 @@
+"""What the routes share: their paths' stems, and the shapes of writes and lists."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from leaderboard.engine import cursors, reads
+from leaderboard.engine.owner import Written
+from leaderboard.model import Body
+
+from .messages import Response, json_response
+
+Item = TypeVar("Item")
+
+G = "/v1/games/{game}"
+B = G + "/boards/{board}"
+
+
+class ListQuery(Body, frozen=True):
+    limit: reads.Limit = 100
+    cursor: str | None = None
+
+    def after(self) -> bytes | None:
+        return None if self.cursor is None else cursors.unseal(self.cursor)
+
+
+def written(done: Written[Any], value: Any = None, status: int = 200) -> Response:
+    headers = b"leaderboard-version: %d\r\n" % done.version
+    if done.replayed:
+        headers += b"idempotent-replayed: true\r\n"
+    value = done.value if value is None else value
+    return (204, headers, b"") if value is None else json_response(value, status, headers)
+
+
+def listed(
+    name: str,
+    items: Sequence[Item],
+    limit: int,
+    key: Callable[[Item], bytes],
+    show: Callable[[Item], Any],
+    about: dict[str, Any] | None = None,
+) -> Response:
+    """`items` has one more than the limit if the list goes on."""
+    cursor = cursors.seal(key(items[limit - 1])).decode() if len(items) > limit else None
+    return json_response({**(about or {}), name: [show(item) for item in items[:limit]], "next_cursor": cursor})
