@@ -37,6 +37,16 @@ NEEDED = {
     f"POST {B}/lookup": "read",
     f"GET {B}/rank": "read",
     f"GET {B}/stats": "read",
+    f"GET {B}/periods": "read",
+    f"POST {B}/periods/{{id}}/close": "admin",
+    f"GET {B}/entries/{{player}}/history": "read",
+    f"GET {B}/tiers/{{player}}": "read",
+    f"PUT {B}/tiers/{{player}}": "admin",
+    f"GET {G}/events": "read",
+    f"GET {G}/players/{{player}}": "read",
+    f"DELETE {G}/players/{{player}}": "admin",
+    f"PUT {G}/players/{{player}}/hidden": "admin",
+    f"DELETE {G}/players/{{player}}/hidden": "admin",
 }
 
 

@@ -357,7 +357,8 @@ class Engine(RuleBasedStateMachine):
     async def every_board_matches(self):
         listed = (await self.api.read("boards"))["boards"]
         assert listed == [
-            {"id": name, **board.rules, "total": len(board.by_player)} for name, board in self.model.boards.items()
+            {"id": name, **board.rules, "period": 1, "total": len(board.by_player)}
+            for name, board in self.model.boards.items()
         ]
         for name, board in self.model.boards.items():
             ranked = board.ranked()

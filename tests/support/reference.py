@@ -20,6 +20,18 @@ DEFAULT_RULES = {
     "min_score": None,
     "max_score": None,
     "metadata": None,
+    "reset": None,
+    "starts_at": None,
+    "ends_at": None,
+    "max_attempts": None,
+    "window": None,
+    "feeds": [],
+    "segments": [],
+    "leagues": None,
+    "max_entries": None,
+    "rewards": [],
+    "settle_after": "PT0S",
+    "keep_periods": None,
 }
 FIXED_RULES = ("order", "score_type", "decimals", "tiebreak")
 INT64 = range(-(2**63), 2**63)
