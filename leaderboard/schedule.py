@@ -1,5 +1,7 @@
 """When a board's periods begin and end. Times are Unix milliseconds, and 0 means none."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -13,6 +15,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 LONGEST = timedelta(days=36_525)
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+# The zone folder also holds files that are not zones, and `localtime`, which differs from host to host.
+ZONE_NAME = re.compile(r"[A-Z][\w+-]*(/[A-Z][\w+-]*)*", re.ASCII)
 
 
 def milliseconds_of(field: str, time: datetime | None) -> int:
@@ -35,6 +39,13 @@ def duration(field: str, text: str, shortest: int = 1000) -> int:
     return length // MILLISECOND
 
 
+def _zone_named(name: str) -> ZoneInfo:
+    with suppress(ValueError, KeyError, OSError):
+        if ZONE_NAME.fullmatch(name):
+            return ZoneInfo(name)
+    raise Invalid("invalid_rules", "reset.timezone: Give an IANA name, such as Europe/Berlin.")
+
+
 class Schedule:
     def __init__(self, rules: Rules) -> None:
         self.starts_at = milliseconds_of("starts_at", rules.starts_at)
@@ -51,13 +62,10 @@ class Schedule:
             self._every = duration("reset.every", reset.every)
             self._from = 0 if reset.from_ == EPOCH else milliseconds_of("reset.from", reset.from_)
             return
-        try:
-            self._zone = ZoneInfo(reset.timezone or "UTC")
-        except (ValueError, KeyError, OSError):
-            raise Invalid("invalid_rules", "reset.timezone: Give an IANA name, such as Europe/Berlin.") from None
+        self._zone = _zone_named(reset.timezone or "UTC")
         try:
             next(CronSim(reset.cron or "", EPOCH))
-        except (CronSimError, StopIteration) as error:
+        except (CronSimError, ValueError, StopIteration) as error:
             raise Invalid("invalid_rules", f"reset.cron: {str(error) or 'It never fires'}.") from None
 
     def period_at(self, now: int, not_before: int) -> tuple[int, int] | None:

@@ -6,11 +6,12 @@ to know of them. A period whose ranks are final is left as it is, and its reads 
 
 from cython import cfunc, longlong as i64
 
-from .board import ERASED, HIDDEN, NAMED, SEALED, SEATS, SHADOW, Board
+from .board import ERASED, HIDDEN, NAMED, SEALED, SEATS, SHADOW, SHADOW_ID_BIT, Board
 from .buffer import Buffer
 from .entry import entry_size, is_player, shard_of
 from .index import Index
 from .layout import COUNTER_LAYOUT, HASH
+from .periods import follow_clock
 from .scoring import trim
 from .writer import QUIET, Writer
 
@@ -28,7 +29,10 @@ def entries_of(writer: Writer, player: bytes) -> list[tuple[Board, Buffer]]:
             if board is not None and board.layout.kind != HASH and board.role != SEATS:
                 found.append((board, Buffer(index.entries.read(at, entry_size(index.entries, at)))))
         at = index.arena.following(at)
-    return found
+    # Whether a period's ranks are final is for the clock to say, even if no timer has fired yet.
+    for board, _ in found:
+        follow_clock(writer.shards, writer.shards.board_by_id(board.id & ~SHADOW_ID_BIT) or board)
+    return [each for each in found if writer.shards.board_by_id(each[0].id) is not None]
 
 
 def hide(writer: Writer, player: bytes) -> None:

@@ -49,6 +49,14 @@ def settle(shards: Decider, series: int) -> None:
         shards.change(replace(board.state(), period=replace(board.period, phase=FROZEN, frozen_stamp=shards.stamp + 1)))
 
 
+def follow_clock(shards: Decider, board: Board) -> None:
+    """Log what the clock has brought to a board or a sealed period, which may be its expiry."""
+    if board.role == NAMED:
+        shards.board(board.name)
+    elif board.role == SEALED:
+        settle(shards, board.parent)
+
+
 def retime(shards: Decider, board: Board, layout: Layout, next_rules: bytes) -> None:
     """Give a board new rules, under which its period may start or end at another time."""
     period, now = replace(board.period, next_rules=next_rules), shards.milliseconds()
@@ -61,6 +69,8 @@ def retime(shards: Decider, board: Board, layout: Layout, next_rules: bytes) -> 
         else:
             period = replace(period, ends_at=now) if running else replace(period, ends_at=0, phase=OVER)
     shards.change(replace(board.state(), rules=layout.stored_rules, period=period))
+    if shadow := shards.inner_board(SHADOW, board.id):
+        shards.change(replace(shadow.state(), rules=layout.stored_rules))
 
 
 def drop_board(shards: Decider, board: Board) -> None:

@@ -12,7 +12,7 @@ from .layout import COUNTER_LAYOUT, Layout
 from .leagues import take_seat
 from .shards import Shard
 from .tags import encode_tags, league_of, read_tags
-from .windows import enter_window, restart_window
+from .windows import enter_window, expire_early, restart_window
 from .writer import ADD, CORRECTION, KEEP_RESULT, ONLY_EXISTING, ONLY_NEW, QUIET, SKIPPED, UPDATED, Writer
 
 
@@ -34,6 +34,8 @@ def apply_rules(
     """`Writer.submit` with all that goes around it, except trimming. The writer must be undoable."""
     layout: Layout = board.layout
     shard: Shard = writer.shards.shard_for(source, at)
+    if layout.steps:
+        expire_early(writer, board, shard, hashed, source, at)
     if mode & (ONLY_NEW | ONLY_EXISTING) and (find_at_home(writer, board, shard, hashed, source, at) != 0) == (
         mode & ONLY_NEW != 0
     ):
@@ -52,8 +54,9 @@ def apply_rules(
         moved = joined != groups
         if layout.rules.leagues and not (found and league_of(shard.index.entries, found)):
             joined.append(take_seat(writer, board, player_of(source, at)))
-        if layout.max_attempts and not mode & CORRECTION:
-            attempts = use_attempt(writer, board, player_of(source, at))
+        if layout.max_attempts:
+            player: bytes = player_of(source, at)
+            attempts = attempts_used(writer, board, player) if mode & CORRECTION else use_attempt(writer, board, player)
         tags = encode_tags((attempts, joined))
     outcome: i64 = writer.submit(board, mode, shard, hashed, source, at, tags)
     if windowed and mode & CORRECTION and outcome >= UPDATED:

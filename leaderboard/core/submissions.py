@@ -45,7 +45,7 @@ def name_item(problem: Problem, item: int) -> Problem:
 def check_period(board: Board, wanted: Any) -> None:
     is_over = board.layout.kind == RULED and board.period.phase == OVER
     number = board.period.number if board.layout.kind == RULED else 1
-    if wanted is not None and (is_over or str(wanted) != str(number)):
+    if wanted is not None and (is_over or wanted not in (number, str(number), "current")):
         raise Conflict(
             "period_closed", f"period: {wanted!s:.40} is not the board's open period, so this does not count."
         )

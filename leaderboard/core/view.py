@@ -90,8 +90,9 @@ class View(State):
             board.ranking = Ranking(board.id, board.id, board.layout, self.pool, 0 if self._loading is None else size)
             if self._loading is not None and board.ranking.index is not self.pool:
                 self._loading.append(board.ranking)
-            if board.role <= SEALED and (board.layout.rules.segments or board.layout.rules.leagues):
-                board.groups = Groups(board.id, board.layout, False)
+        rules = board.layout.rules
+        if board.groups is None and board.role <= SEALED and (rules.segments or rules.leagues):
+            board.groups = Groups(board.id, board.layout, False)
         self._note_change(board)
 
     @cfunc

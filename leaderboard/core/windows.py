@@ -45,8 +45,8 @@ def current_step(writer: Writer, board: Board) -> Board:
 
 
 @cfunc
-def enter_window(writer: Writer, board: Board, mode: i64, shard: Shard, hashed: i64, source: Buffer, at: i64) -> None:
-    """Count a submission in the present step, ahead of its counting on the board."""
+def expire_early(writer: Writer, board: Board, shard: Shard, hashed: i64, source: Buffer, at: i64) -> None:
+    """A write must not build on steps whose time is up, which may not have had their turn yet."""
     step: Board
     for step in writer.shards.inner_boards(STEP, board.id).values():  # oldest first
         if step.expires_at > writer.shards.now:
@@ -54,7 +54,12 @@ def enter_window(writer: Writer, board: Board, mode: i64, shard: Shard, hashed: 
         if shard.index.find_entry(rehash(hashed, board.id, step.id), step.id, source, at):
             work_out_again(writer, board, shard, source, at)
             break
-    step = current_step(writer, board)
+
+
+@cfunc
+def enter_window(writer: Writer, board: Board, mode: i64, shard: Shard, hashed: i64, source: Buffer, at: i64) -> None:
+    """Count a submission in the present step, ahead of its counting on the board."""
+    step: Board = current_step(writer, board)
     writer.submit(step, mode | QUIET, shard, rehash(hashed, board.id, step.id), source, at)
     if mode & ADD:
         check_summable(board.layout, writer.result_entries, writer.result_at)
@@ -104,9 +109,10 @@ def work_out_again(writer: Writer, board: Board, shard: Shard, source: Buffer, a
     total: Buffer = window_total
     total.size = 0
     newest: i64 = 0
+    until: i64 = min(writer.shards.now, board.period.ends_at or writer.shards.now)  # it stops where its period does
     step: Board
     for step in writer.shards.inner_boards(STEP, board.id).values():
-        if 0 < step.expires_at <= writer.shards.now:
+        if 0 < step.expires_at <= until:
             continue
         part: i64 = index.find_entry(rehash(hashed, 0, step.id), step.id, source, at)
         if part == 0 or (
@@ -123,9 +129,11 @@ def work_out_again(writer: Writer, board: Board, shard: Shard, source: Buffer, a
         writer.discard(home, player_of(source, at))
         return
     same: bint = compare_entries(index.entries, found, total, 0, result_depth(total, 0)) == 0
-    if same and not best:
-        total.set_word(STAMP_AT, index.entries.word(found + STAMP_AT))  # the same result keeps its place
-    keeps_metadata: bint = not best or (same and total.word(STAMP_AT) <= index.entries.word(found + STAMP_AT))
+    # The same result keeps its place, unless it is a later best that equals the expired one.
+    stays: bint = same and (not best or total.word(STAMP_AT) <= index.entries.word(found + STAMP_AT))
+    if stays:
+        total.set_word(STAMP_AT, index.entries.word(found + STAMP_AT))
+    keeps_metadata: bint = stays or not best
     append_extra(total, 0, extra_of(index.entries, found if keeps_metadata else newest), tags_of(index.entries, found))
     writer.restore(home, total, 0)
 

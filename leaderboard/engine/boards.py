@@ -5,12 +5,13 @@ from typing import Any
 import msgspec
 
 from leaderboard import codec
-from leaderboard.core.board import OVER, SEALED, Board
+from leaderboard.core.board import OVER, SEALED, SHADOW, Board
 from leaderboard.core.layout import HASH, RULED, Layout, layout_for
 from leaderboard.core.periods import retime
 from leaderboard.core.submissions import board_named
 from leaderboard.errors import Conflict
 from leaderboard.rules import Rules
+from leaderboard.schedule import milliseconds_of
 
 from .game import Game
 from .idempotency import Attempt
@@ -78,6 +79,7 @@ async def patch_board(game: Game, name: str, patch: Patch, attempt: Attempt | No
         wanted = codec.decode(codec.encode(codec.decode(_wanted(board).stored_rules, Patch) | patch), Rules)
         _refuse_reordering(board, present, wanted)
         wanted_rules = stored_form(wanted)
+        _refuse_postponing(owner, board, wanted)
         check_feeds(owner.shards, board.name, wanted, present.feeds)
         if wanted_rules != _wanted(board).stored_rules:
             has_begun = board.period.phase != OVER and board.period.starts_at <= owner.shards.now
@@ -86,11 +88,9 @@ async def patch_board(game: Game, name: str, patch: Patch, attempt: Attempt | No
             retime(
                 owner.shards, board, layout_for(rules_now, RULED), b"" if rules_now == wanted_rules else wanted_rules
             )
-            if wanted.keep_periods is not None:
-                owner.committer.riders().doomed.append(
-                    (board.period.series, _last_closed(owner, board) - wanted.keep_periods)
-                )
-        return describe(board)
+            if wanted.keep_periods != present.keep_periods:
+                _keep_periods(owner, board, wanted.keep_periods)
+        return describe(board_named(owner.shards, name))  # an earlier end may have ended the period
 
     written = await game.write(change, attempt)
     if written.replayed:
@@ -98,8 +98,21 @@ async def patch_board(game: Game, name: str, patch: Patch, attempt: Attempt | No
     return written
 
 
-def _last_closed(owner: Owner, board: Board) -> int:
-    return min([board.period.number, *owner.shards.inner_boards(SEALED, board.period.series)]) - 1
+def _keep_periods(owner: Owner, board: Board, kept: int | None) -> None:
+    """A period prunes the older ones as it closes, so those that have yet to must know the new number too."""
+    settling = list(owner.shards.inner_boards(SEALED, board.period.series).values())
+    for sealed in settling:
+        rules = stored_form(msgspec.structs.replace(sealed.layout.rules, keep_periods=kept))
+        owner.shards.redefine(sealed, sealed.name, layout_for(rules, RULED), 0)
+    if kept is not None:
+        last_closed = board.period.number - len(settling) - 1
+        owner.committer.riders().doomed.append((board.period.series, last_closed - kept))
+
+
+def _refuse_postponing(owner: Owner, board: Board, wanted: Rules) -> None:
+    shadow = owner.shards.inner_board(SHADOW, board.id)
+    if (board.count or (shadow and shadow.count)) and milliseconds_of("starts_at", wanted.starts_at) > owner.shards.now:
+        raise Conflict("rules_fixed", "starts_at: The period already has scores. Close it first.")
 
 
 def _refuse_reordering(board: Board, present: Rules, wanted: Rules) -> None:

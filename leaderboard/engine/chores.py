@@ -25,11 +25,12 @@ class Chore:
         if self._task is None and not self._stopped:
             self._task = self._context.spawn(self._run(), self._name)
 
-    async def finish(self, seconds: float) -> None:
-        """Start, and wait at most this long for the end."""
+    async def finish(self, seconds: float) -> bool:
+        """Start, and wait at most this long for the end. True if it came."""
         self.start()
-        if self._task is not None:
-            await asyncio.wait([self._task], timeout=seconds)
+        if (task := self._task) is not None:
+            await asyncio.wait([task], timeout=seconds)
+        return task is not None and task.done()
 
     def stop(self) -> None:
         self._stopped = True

@@ -112,9 +112,11 @@ class Closer:
     async def _delete_doomed(self) -> None:
         fence = self._owner.committer.fence
         frozen = [board.id for board in self._owner.shards.due(TO_ARCHIVE, 2**31)]
-        if doomed := await self._database.fetch("doomed_periods", self._game_id, frozen):
-            await self._owner.committer.barrier()
-        for (board_id,) in doomed:
+        if not await self._database.fetch("doomed_periods", self._game_id, frozen):
+            return
+        # A period whose last commit is still on its way looks abandoned until that is in.
+        await self._owner.committer.barrier()
+        for (board_id,) in await self._database.fetch("doomed_periods", self._game_id, frozen):
             while await self._database.value("delete_period_entries", *fence, board_id, DELETED_PER_STATEMENT):
                 pass
             await self._database.fetch("delete_period", *fence, board_id)

@@ -43,7 +43,7 @@ async def periods_from(game: Game, name: str, last_number: int, limit: int) -> l
             "closed_periods", game.id, named.period.series, last_number, limit
         ):
             times = (time_at(row["starts_at"]), time_at(row["ends_at"]))
-            found[row["number"]] = PeriodInfo(row["number"], *times, "closed", row["total"])
+            found.setdefault(row["number"], PeriodInfo(row["number"], *times, "closed", row["total"]))
     return [found[number] for number in sorted(found, reverse=True) if number <= last_number][:limit]
 
 

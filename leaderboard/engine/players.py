@@ -14,6 +14,7 @@ from leaderboard.core.entry import shard_of
 from leaderboard.core.history import submissions_in
 from leaderboard.core.layout import HASH, RULED, time_of
 from leaderboard.core.leagues import set_tier, tier_of
+from leaderboard.core.periods import settle
 from leaderboard.core.state import State
 from leaderboard.core.submissions import board_named
 from leaderboard.errors import Conflict, DamagedData, Invalid, Unavailable
@@ -77,6 +78,7 @@ async def put_tier(game: Game, name: str, player: str, wanted: Tier, attempt: At
         leagues = board.layout.rules.leagues
         if leagues and wanted.tier not in leagues.tiers:
             raise Invalid("invalid_field", f"tier: The board's tiers are {', '.join(leagues.tiers):.500}.")
+        settle(owner.shards, board.period.series)  # moves that are already due must not undo this
         set_tier(owner.writer, board.period.series, encoded, wanted.tier, owner.shards.stamp + 1)
 
     return await game.write(change, attempt)

@@ -35,6 +35,8 @@ def stored_form(rules: Rules) -> bytes:
     metadata = codec.checked_metadata(rules.metadata)
     spelled: dict[str, Any] = {field: layout.score_of(value) for field, value in bounds.items()}
     spelled |= {field: time.astimezone(UTC) for field in ("starts_at", "ends_at") if (time := getattr(rules, field))}
+    if rules.reset and rules.reset.from_:
+        spelled["reset"] = replace(rules.reset, from_=rules.reset.from_.astimezone(UTC))
     if rules.settle_after == Rules().settle_after:
         spelled["settle_after"] = Rules().settle_after
     return codec.encode(replace(rules, metadata=msgspec.Raw(metadata) if metadata else NULL, **spelled))

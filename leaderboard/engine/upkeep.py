@@ -4,14 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from leaderboard.core.board import NAMED
-from leaderboard.core.periods import settle
+from leaderboard.core.periods import follow_clock
 from leaderboard.core.shards import TO_ARCHIVE, TO_EXPIRE_STEP, TO_TICK
 from leaderboard.core.windows import expire_steps
 
 from .chores import Chore
 from .closer import Closer
-from .committer import VIEW_SECONDS
+from .committer import VIEW_SECONDS, refused
 from .context import Context
 from .lease import RENEW_EVERY_SECONDS
 from .owner import Owner
@@ -43,6 +42,7 @@ class Upkeep:
         self._alarm: asyncio.TimerHandle | None = None
         owner.committer.on_doomed = self.closing.start
         self.closing.start()  # the last owner may have left periods half deleted
+        self._follow_clock()
 
     def look_after(self) -> None:
         """Start whatever is due. It is called with each renewal of the lease."""
@@ -72,10 +72,12 @@ class Upkeep:
 
     async def catch_up_with_clock(self) -> None:
         """Log what the clock has brought, ahead of a read."""
-        await self._ticking.finish(VIEW_SECONDS)
-        steps = self._shards.due(TO_EXPIRE_STEP, 100)
-        if steps and sum(step.count for step in steps) <= AWAITED_STEP_ENTRIES:
-            await self._expiring.finish(VIEW_SECONDS)
+        await self._owner.committer.room()  # without Postgres there is nothing to wait for
+        if not await self._ticking.finish(VIEW_SECONDS):
+            raise refused()
+        awaits_steps = self._shards.due(TO_EXPIRE_STEP, 1) and not self.is_expiring_slowly()
+        if awaits_steps and not await self._expiring.finish(VIEW_SECONDS):
+            raise refused()
         await self._owner.committer.barrier()
 
     def is_expiring_slowly(self) -> bool:
@@ -93,10 +95,8 @@ class Upkeep:
         shards.advance_time(self._context.settings.clock())
         before = shards.changes
         for board in shards.due(TO_TICK, TICKED_PER_COMMIT):
-            if board.role == NAMED:
-                shards.board(board.name)
-            else:
-                settle(shards, board.parent)
+            if shards.board_by_id(board.id):  # an expiry drops a board's sealed periods too
+                follow_clock(shards, board)
         return shards.changes != before
 
     async def _tick(self) -> None:
@@ -107,13 +107,16 @@ class Upkeep:
 
     async def _expire_steps(self) -> None:
         owner, shards = self._owner, self._shards
+        await owner.committer.room()
+        for step in shards.due(TO_EXPIRE_STEP, STEPS_PER_PASS):
+            if board := shards.board_by_id(step.parent):
+                follow_clock(shards, board)  # a period that has ended keeps the steps that it ended with
         steps = {step.id: step for step in shards.due(TO_EXPIRE_STEP, STEPS_PER_PASS)}
 
         async def expire(shard: int) -> None:
             after = None
             while after != 0:
                 await owner.committer.room()
-                self._tick_some()  # a window stops where its period does
                 after = expire_steps(owner.writer, shard, after or 0, steps, EXPIRED_PER_SLICE)
                 if shards.buffered_bytes:
                     owner.committer.join(lambda _: None)
@@ -121,13 +124,13 @@ class Upkeep:
 
         def drop(_: Owner) -> None:
             for step in steps.values():
-                if step.expires_at and shards.board_by_id(step.id):
+                if shards.board_by_id(step.id):
                     shards.drop(step)
 
         if steps:
             await self._tasks.run_on_each(expire)
-            await owner.write(drop)
-            self._follow_clock()
+        await owner.write(drop)
+        self._follow_clock()
 
     async def _checkpoint(self) -> None:
         if self._owner.checkpoints.is_due():

@@ -65,12 +65,13 @@ DELETE FROM leaderboard.periods WHERE game = $1 AND board = $4
 AND EXISTS (SELECT FROM leaderboard.games WHERE id = $1 AND owner = $2 AND epoch = $3)
 
 -- name: closed_periods
+-- The view says which are still being archived. It can hear of a close before this connection sees it.
 SELECT board, number, starts_at, ends_at, rules, total FROM leaderboard.periods
-WHERE game = $1 AND series = $2 AND number <= $3 AND state = 'closed' ORDER BY number DESC LIMIT $4
+WHERE game = $1 AND series = $2 AND number <= $3 AND state <> 'doomed' ORDER BY number DESC LIMIT $4
 
 -- name: period_numbers
 SELECT board, number FROM leaderboard.periods
-WHERE game = $1 AND series = $2 AND board = ANY($3::integer[]) AND state = 'closed'
+WHERE game = $1 AND series = $2 AND board = ANY($3::integer[]) AND state <> 'doomed'
 
 -- name: archived_from_position
 SELECT position, rank, total, entry FROM leaderboard.period_entries
