@@ -38,8 +38,11 @@ class BoardDropped(_Change, frozen=True, tag=2):
     id: int
 
 
-class LastBoardId(_Change, frozen=True, tag=3):
-    id: int
+class Totals(_Change, frozen=True, tag=3):
+    """Opens a checkpoint."""
+
+    last_board_id: int
+    entries: int  # roughly, to allocate once
 
 
 class KeyState(_Change, frozen=True, tag=4):
@@ -53,7 +56,7 @@ class KeyRevoked(_Change, frozen=True, tag=5):
     id: str
 
 
-Change = BoardState | BoardDropped | LastBoardId | KeyState | KeyRevoked
+Change = BoardState | BoardDropped | Totals | KeyState | KeyRevoked
 
 encode_change = msgspec.msgpack.Encoder().encode
 decode_change = msgspec.msgpack.Decoder(Change).decode

@@ -1,22 +1,29 @@
 """A node's Prometheus metrics. Labels are bounded: a route pattern or a shard, never a board or a player."""
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+import itertools
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from .core.tally import Tally
 
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 
 
-class Metrics:
+class Metrics(Collector):
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.requests = self._counter("requests", "Requests answered.", ("method", "route", "status"))
-        self.request_seconds = self._seconds("request_duration", "Time to answer a request.", ("method", "route"))
+        self.cache_hits = Tally()
+        self.cache_misses = Tally()
+        self._requests: dict[tuple[str, str], dict[int, Tally]] = {}
+        self.registry.register(self)
         self.commit_seconds = self._seconds("commit_duration", "Time that Postgres took over a group commit.")
         self.view_lag_seconds = self._seconds("view_lag", "Time from a commit in Postgres until the view shows it.")
         self.loop_stall_seconds = self._seconds("loop_stall", "How late the event loop ran a timer.")
         self.gc_pause_seconds = self._seconds("gc_pause", "Pauses for Python's garbage collector.")
-        self.cache_hits = self._counter("cache_hits", "Pages served from the cache.")
-        self.cache_misses = self._counter("cache_misses", "Pages that had to be rendered.")
         self.buffer_fill = Histogram(
             "leaderboard_buffer_fill_ratio",
             "How full the 4 KB rows of a commit were, on average.",
@@ -30,8 +37,30 @@ class Metrics:
             registry=self.registry,
         )
 
-    def _counter(self, name: str, text: str, labels: tuple[str, ...] = ()) -> Counter:
-        return Counter(f"leaderboard_{name}", text, labels, registry=self.registry)
+    def _seconds(self, name: str, text: str) -> Histogram:
+        return Histogram(f"leaderboard_{name}_seconds", text, buckets=SECONDS, registry=self.registry)
 
-    def _seconds(self, name: str, text: str, labels: tuple[str, ...] = ()) -> Histogram:
-        return Histogram(f"leaderboard_{name}_seconds", text, labels, buckets=SECONDS, registry=self.registry)
+    def request_tally(self, method: str, route: str, status: int) -> Tally:
+        return self._requests.setdefault((method, route), {}).setdefault(status, Tally(SECONDS))
+
+    def collect(self) -> Iterator[Metric]:
+        yield CounterMetricFamily("leaderboard_cache_hits", "Pages served from the cache.", self.cache_hits.count)
+        yield CounterMetricFamily("leaderboard_cache_misses", "Pages that had to be rendered.", self.cache_misses.count)
+        requests = CounterMetricFamily(
+            "leaderboard_requests", "Requests answered.", labels=("method", "route", "status")
+        )
+        durations = HistogramMetricFamily(
+            "leaderboard_request_duration_seconds", "Time to answer a request.", labels=("method", "route")
+        )
+        for labels, by_status in self._requests.items():
+            for status, tally in by_status.items():
+                requests.add_metric([*labels, str(status)], tally.count)
+            tallies = by_status.values()
+            counts = itertools.accumulate(map(sum, zip(*(tally.counts() for tally in tallies), strict=True)))
+            buckets = [
+                *zip((str(float(bound)) for bound in SECONDS), counts, strict=True),
+                ("+Inf", sum(each.count for each in tallies)),
+            ]
+            durations.add_metric(labels, buckets, sum(tally.total for tally in tallies))
+        yield requests
+        yield durations

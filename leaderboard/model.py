@@ -16,6 +16,16 @@ Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 OMITTED = Raw()
 
 
+class Request(Struct, gc=False):
+    """One that came over HTTP."""
+
+    method: bytes
+    target: bytes
+    headers: dict[bytes, bytes]  # names in lower case
+    body: bytes
+    keep_alive: bool = True
+
+
 class Body(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     pass
 

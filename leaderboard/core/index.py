@@ -42,6 +42,7 @@ class Index:
     def __init__(self, board_id: i64, floating: bint = False, expected: i64 = 0, node_slots: i64 = NODE_SLOTS) -> None:
         self.arena = Arena(board_id)
         self.entries = self.arena.memory
+        self.entries.reserve(40 * expected)  # only the pages that are used cost anything
         self.table = Table(self.arena, expected)
         self._floating = floating
         self._node_slots = node_slots

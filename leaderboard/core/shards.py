@@ -129,6 +129,16 @@ class Shards(State):
             index.remove(found, hashed)
             board.count -= 1
 
+    def entry_count(self) -> int:
+        return sum([len(shard.index) for shard in self._shards]) - self.dropped_entries
+
+    @cfunc
+    def expect_entries(self, count: i64) -> None:
+        shard: Shard
+        for shard in self._shards[:SHARD_COUNT]:
+            if shard.index.table.count == 0:
+                shard.index = Index(SHARED, False, count // SHARD_COUNT)
+
     @cfunc
     def board_dropped(self, board: Board) -> None:
         self.dropped_entries += board.count
@@ -364,13 +374,11 @@ class Shards(State):
 
     def is_wasteful(self) -> bool:
         """Whether sweeping and compacting would free enough to be worth it."""
-        entries: i64 = 0
         shard: Shard
         for shard in self._shards:
             if is_sparse(shard.index):
                 return True
-            entries += shard.index.table.count
-        return 16 * self.dropped_entries > entries + 16384
+        return self.dropped_entries > 0 and 16 * self.dropped_entries > self.entry_count() + 16384
 
 
 @cfunc

@@ -12,11 +12,13 @@ from cython import bint, cclass, cfunc, final, longlong as i64
 from .arena import Arena
 from .buffer import Buffer
 from .entry import WHOLE_ORDER, compare_entries, order_word
+from .nodes import NODE_SLOTS
 from .tree import Tree
 
 ITEM_BYTES: Final = 16
 INSERTION_SORT_ITEMS: Final = 20
 MOST_BUCKETS: Final = 2048
+CACHED_ITEMS: Final = 4096
 STEP_ITEMS: Final = 16384
 
 # The passes over one range, in order.
@@ -72,16 +74,21 @@ class Sorter:
                 items -= self._gather()
             elif self._start < self._stop:
                 items -= self._continue_range()
+            elif self._sorted_to() - self._built_to >= (NODE_SLOTS * ITEM_BYTES if self._waiting.size else 1):
+                # Leaves are built right behind the sort, while their entries are still in the cache.
+                self._built_to = (
+                    self.tree.append_leaf(self._items, self._built_to + 8, self._sorted_to() + 8, ITEM_BYTES) - 8
+                )
+                items -= NODE_SLOTS
             elif self._waiting.size:
                 items -= self._take_range()
-            elif self._built_to < self._items.size:
-                self._built_to = (
-                    self.tree.append_leaf(self._items, self._built_to + 8, self._items.size + 8, ITEM_BYTES) - 8
-                )
-                items -= 128
             else:
                 return False
         return True
+
+    @cfunc
+    def _sorted_to(self) -> i64:
+        return self._waiting.word(self._waiting.size - 32) if self._waiting.size else self._items.size
 
     @cfunc
     def _word(self, at: i64, depth: i64) -> i64:
@@ -168,6 +175,9 @@ class Sorter:
                 if item + 16 * ITEM_BYTES < stop:
                     self._arena.memory.prefetch(self._items.word(item + 16 * ITEM_BYTES + 8))
                 self._items.set_word(item, self._word(self._items.word(item + 8), self._depth))
+            elif self._stop - self._start <= CACHED_ITEMS * ITEM_BYTES:
+                self._arena.memory.prefetch(self._items.word(item + 8))
+                self._arena.memory.prefetch(self._items.word(item + 8) + 32)
             word: i64 = self._items.word(item)
             self._lowest = word if item == self._start else min(self._lowest, word)
             self._highest = word if item == self._start else max(self._highest, word)
@@ -202,9 +212,10 @@ class Sorter:
                 self._buckets.set_word(bucket, place)
                 place += size
         elif self._pass == COPYING_BACK:
-            for bucket in range(0, self._buckets.size, 8):
-                self._push(place, self._buckets.word(bucket), self._depth, True)
-                place = self._buckets.word(bucket)
+            for bucket in range(self._buckets.size - 8, -8, -8):  # so that the leftmost is taken first
+                self._push(
+                    self._buckets.word(bucket - 8) if bucket else place, self._buckets.word(bucket), self._depth, True
+                )
             self._start = self._stop
         self._pass += 1
         self._cursor = self._start

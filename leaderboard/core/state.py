@@ -5,7 +5,7 @@ from typing import Any
 
 from cython import bint, ccall, cclass, cfunc, declare, inline, longlong as i64
 
-from leaderboard.changes import BoardDropped, BoardState, Change, KeyRevoked, KeyState, LastBoardId
+from leaderboard.changes import BoardDropped, BoardState, Change, KeyRevoked, KeyState, Totals
 
 from .board import HIDDEN, NAMED, SHADOW_ID_BIT, Board
 from .buffer import Buffer
@@ -87,7 +87,7 @@ class State:
 
     def catalog(self) -> Iterator[Change]:
         """Changes that rebuild all but the entries. The state may move on between two of them."""
-        yield LastBoardId(self.last_board_id)
+        yield Totals(self.last_board_id, self.entry_count())
         yield from list(self._keys.values())
         for board_id in self.board_ids():
             board = self._boards.get(board_id)
@@ -118,7 +118,8 @@ class State:
         elif type(change) is KeyRevoked:
             self._keys.pop(change.id, None)
         else:
-            self.last_board_id = max(self.last_board_id, change.id)
+            self.last_board_id = max(self.last_board_id, change.last_board_id)
+            self.expect_entries(change.entries)
 
     @cfunc
     @inline
@@ -156,6 +157,13 @@ class State:
 
     @cfunc
     def board_defined(self, board: Board, size: i64) -> None:
+        pass
+
+    def entry_count(self) -> int:
+        return 0
+
+    @cfunc
+    def expect_entries(self, count: i64) -> None:
         pass
 
     @cfunc

@@ -31,8 +31,9 @@ Outcome = tuple[int, Layout, bytes, int, bool]
 
 @ccall
 def board_named(state: State, name: str) -> Board:
-    board: Board | None = state.board(codec.checked_id("board", name))
+    board: Board | None = state.board(name.encode())
     if board is None or board.layout.kind == HASH:
+        codec.checked_id("board", name)
         raise NotFound("board_not_found", f"board: There is no board {name!r:.100}. Make it with PUT first.")
     return board
 

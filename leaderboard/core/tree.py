@@ -243,12 +243,11 @@ class Tree:
     def append_leaf(self, offsets: Buffer, start: i64, stop: i64, stride: i64) -> i64:
         """Add a leaf of entries that sort after all others. Returns how far into `offsets` it got."""
         leaf: i64 = self._root if self.count == 0 else self._new_sibling(self._leaf_at(self.count - 1))
-        used: i64 = min((stop - start) // stride, self._slots - self._slots // 10)
+        used: i64 = min((stop - start) // stride, self._slots - self._slots // 16)
         slot: i64
         for slot in range(used):
-            ahead: i64 = start + (slot + 16) * stride
-            if ahead < stop:
-                self._arena.memory.prefetch(offsets.word(ahead))
+            self._arena.memory.prefetch(offsets.word(start + slot * stride))
+        for slot in range(used):
             at: i64 = offsets.word(start + slot * stride)
             self._nodes.set_u32(leaf + HINTS + 4 * slot, self._hint_of(at))
             self._nodes.set_u32(leaf + ENTRIES + 4 * slot, to_reference(at))

@@ -12,7 +12,7 @@ from .buffer import Buffer
 from .groups import Groups
 from .index import SHARED, Index
 from .layout import HASH
-from .ranking import Ranking
+from .ranking import SMALL_BOARD_ENTRIES, Ranking
 from .state import State
 
 
@@ -117,6 +117,9 @@ class View(State):
         if board.groups is not None:
             self._regroup(board, hashed, source, at, False)
         board.ranking.put(hashed, source, at)
+        if self._loading is not None and board.ranking.count > SMALL_BOARD_ENTRIES and board.ranking.index.ordered:
+            board.ranking.index.forget_order()
+            self._loading.append(board.ranking)
         self._note_change(board)
 
     @cfunc

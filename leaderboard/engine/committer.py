@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from leaderboard.core.layout import time_of
 from leaderboard.core.rows import ROW_BYTES, Commit
@@ -26,6 +27,8 @@ COMMIT_SECONDS = 5.0
 RETRY_SECONDS = (0.0, 0.05, 0.25, 0.5)
 # Past this, writers wait for the next commit. It also bounds how long the view takes to apply one.
 BUFFERED_BYTES = 512 * 1024
+# With no commit in flight, writers wait sooner, so that Postgres works on theirs while the rest are applied.
+EAGER_BYTES = 128 * 1024
 UNAPPLIED_COMMITS = 2
 VIEW_SECONDS = 1.0
 GATHERING_TURNS = 4
@@ -50,6 +53,7 @@ class Group:
     """Those who wait for one commit, the idempotency receipts that ride in it, and reads among its writes."""
 
     waiters: list[Waiter] = field(default_factory=list)
+    shown: list[asyncio.Future[int]] = field(default_factory=list)  # they wait for the view too
     receipts: dict[bytes, bytes] = field(default_factory=dict)
     reads: list[PlacedReads] = field(default_factory=list)
     riders: Riders | None = None
@@ -70,6 +74,7 @@ class Committer:
         self.accepting = True
         self.deposed = False
         self.logged_bytes = 0
+        self.room_bytes = EAGER_BYTES
         self.on_receipts: Callable[[dict[bytes, bytes]], None] = lambda receipts: None
         self.on_doomed: Callable[[], None] = lambda: None
         self.fence = (game_id, context.lease.node_id, epoch)
@@ -86,7 +91,7 @@ class Committer:
         return self.accepting and self._context.lease.is_held()
 
     def has_room(self) -> bool:
-        return self._shards.buffered_bytes < BUFFERED_BYTES and self._is_connected()
+        return self._shards.buffered_bytes < self.room_bytes and self._is_connected()
 
     async def room(self) -> None:
         """Wait until a write may be applied. Apply it before the next await."""
@@ -110,17 +115,31 @@ class Committer:
             self.open.riders = Riders()
         return self.open.riders
 
-    def next_commit(self) -> asyncio.Future[int]:
-        committed: asyncio.Future[int] = self._loop.create_future()
-        self.join(lambda outcome: settle(committed, outcome))
-        return committed
+    def next_shown(self) -> asyncio.Future[int]:
+        """The next commit's version, once the view has had a moment to show it."""
+        shown: asyncio.Future[int] = self._loop.create_future()
+        if not self.open.shown:
+            self.join(partial(self._show, self.open))
+        self.open.shown.append(shown)
+        return shown
+
+    def _show(self, group: Group, outcome: int | Unavailable) -> None:
+        futures, group.shown = group.shown, []
+
+        def wake() -> None:
+            for future in futures:
+                settle(future, outcome)
+
+        self._replica.when_at(outcome if isinstance(outcome, int) else 0, VIEW_SECONDS, wake)
 
     async def barrier(self) -> int:
         """Prove that what the shards hold is committed, and that this node still owns them."""
         if not self._is_connected():
             raise refused()
+        committed: asyncio.Future[int] = self._loop.create_future()
+        self.join(partial(settle, committed))
         try:
-            return await self.next_commit()
+            return await committed
         except OutcomeUnknown:
             raise refused() from None
 
@@ -141,9 +160,9 @@ class Committer:
     async def _gather(self) -> None:
         """While requests keep arriving, a few more turns of the loop cost less than another commit."""
         for _ in range(GATHERING_TURNS):
-            waiting = len(self.open.waiters)
+            waiting = len(self.open.waiters) + len(self.open.shown)
             await asyncio.sleep(0)
-            if len(self.open.waiters) == waiting or self._shards.buffered_bytes >= BUFFERED_BYTES:
+            if len(self.open.waiters) + len(self.open.shown) == waiting or self._shards.buffered_bytes >= EAGER_BYTES:
                 return
 
     async def _let_view_keep_up(self) -> None:
@@ -168,6 +187,7 @@ class Committer:
             self._context.metrics.buffer_fill.observe(sum(map(len, rows)) / (len(rows) * ROW_BYTES))
         if group.reads:
             self._replica.place_reads(self.head.version, bool(rows), group.reads)
+        self.room_bytes = BUFFERED_BYTES
         self._make_room()
         started = time.perf_counter()
         if not await self._store(head, numbers, rows, group):
@@ -177,6 +197,7 @@ class Committer:
         self._context.metrics.commit_seconds.observe(time.perf_counter() - started)
         self.head = head
         self.accepting = True
+        self.room_bytes = EAGER_BYTES
         if group.receipts:
             self.on_receipts(group.receipts)
         if group.riders and group.riders.doomed:

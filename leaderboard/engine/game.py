@@ -1,7 +1,7 @@
 """One game on one node: always its view, and its shards too while the node owns it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -139,17 +139,19 @@ class Game:
             raise refused()
         raise Unavailable("not_owner", "This node does not own the game. Nothing was changed; send it to the owner.")
 
-    async def write(
+    def write(
         self,
         change: Callable[[Owner], Value],
         attempt: Attempt | None = None,
         note: Callable[[Value], bytes] | None = None,
-    ) -> Written[Value]:
-        """Commit a change, and give the view a moment to show it."""
-        written = await (self.owner or await self.require_owner()).write(change, attempt, note)
-        if self.replica.version < written.version:
-            await self.replica.reach(written.version, VIEW_SECONDS)
-        return written
+    ) -> Awaitable[Written[Value]]:
+        if (owner := self.owner) is not None:
+            return owner.write(change, attempt, note)
+
+        async def write_once_owned() -> Written[Value]:
+            return await (await self.require_owner()).write(change, attempt, note)
+
+        return write_once_owned()
 
     # Reading
 

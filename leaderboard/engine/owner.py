@@ -1,8 +1,9 @@
 """The write side of a game, on the node that owns it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from leaderboard.core.submissions import Submissions
 from leaderboard.core.writer import Writer
@@ -19,8 +20,7 @@ from .shard_tasks import ShardTasks
 Value = TypeVar("Value")
 
 
-@dataclass(slots=True)
-class Written(Generic[Value]):
+class Written(Struct, Generic[Value], gc=False):
     """A committed write. A replay has no value, only the note that the first attempt left."""
 
     version: int
@@ -58,13 +58,13 @@ class Owner:
         attempt: Attempt | None = None,
         note: Callable[[Value], bytes] | None = None,
     ) -> Written[Value]:
-        """Run `change`, which changes all or raises, and wait until it is committed."""
+        """Run `change`, which changes all or raises, and wait until it is committed and in the view."""
         committer = self.committer
         if not committer.has_room():
             await committer.room()
         try:
             if attempt is not None and (earlier := await self._receipts.find(attempt)) is not None:
-                return Written(await committer.next_commit(), None, True, earlier)
+                return Written(await committer.next_shown(), None, True, earlier)
             self.shards.advance_time(self._context.settings.clock())
             value = change(self)
         except Problem as problem:
@@ -76,7 +76,7 @@ class Owner:
             raise
         if attempt is not None:
             self._receipts.add(attempt, note(value) if note else b"")
-        return Written(await committer.next_commit(), value)
+        return Written(await committer.next_shown(), value)
 
     async def order_shards(self) -> None:
         """Sort the shards one at a time, ahead of a write that depends on the order."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cachetools import TTLCache
+from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from leaderboard import codec
@@ -16,8 +17,7 @@ LIFETIME_SECONDS = 300
 ITEM_OVERHEAD_BYTES = 512
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(Struct, frozen=True, gc=False):
     """A page's positions, and whether its list goes on at either end."""
 
     start: int
@@ -54,20 +54,20 @@ def render(ranking: Readable, span: Span, tick: int = 0) -> Rendered:
 class PageCache:
     def __init__(self, metrics: Metrics, size_bytes: int) -> None:
         self._metrics = metrics
-        self._pages: TTLCache[tuple[int | bool, ...], Rendered] = TTLCache(
+        self._pages: TTLCache[tuple[int, Span], Rendered] = TTLCache(
             size_bytes, LIFETIME_SECONDS, getsizeof=lambda page: len(page.opening) + ITEM_OVERHEAD_BYTES
         )
 
     def page(self, ranking: Readable, span: Span) -> Rendered:
         if not isinstance(ranking, Ranking) or ranking.count == 0:
             return render(ranking, span)
-        key = (ranking.serial, span.start, span.stop, span.more_before, span.more_after)
+        key = (ranking.serial, span)
         page = self._pages.get(key)
         if page is not None and ranking.first_change_since(page.tick) >= span.stop:
-            self._metrics.cache_hits.inc()
+            self._metrics.cache_hits.count += 1
             page.tick = ranking.tick()
             return page
-        self._metrics.cache_misses.inc()
+        self._metrics.cache_misses.count += 1
         page = render(ranking, span, ranking.tick())
         if len(page.opening) + ITEM_OVERHEAD_BYTES <= self._pages.maxsize:
             self._pages[key] = page

@@ -7,10 +7,7 @@ it loads a new view. The old one answers, marked stale, until then.
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from operator import itemgetter
 from typing import Protocol
-
-from sortedcontainers import SortedKeyList
 
 from leaderboard.core.replay import Replay
 from leaderboard.core.rows import Commit
@@ -55,7 +52,7 @@ class Replica:
         self._placed: deque[tuple[int, bool, list[PlacedReads]]] = deque()
         self._catching_up: asyncio.Task[None] | None = None
         self._catch_up_again = False
-        self._waiters: SortedKeyList[tuple[int, Callable[[], None]], int] = SortedKeyList(key=itemgetter(0))
+        self._waiters: dict[int, dict[Callable[[], None], asyncio.TimerHandle]] = {}
 
     def install(self, view: View, head: Head) -> None:
         self.view = view
@@ -118,23 +115,31 @@ class Replica:
         self.head = head
         self.version = head.version
         self._run_placed_reads()
-        while self._waiters and self._waiters[0][0] <= head.version:
-            self._waiters.pop(0)[1]()
+        for version in [version for version in self._waiters if version <= head.version]:
+            for callback, timer in self._waiters.pop(version, {}).items():
+                timer.cancel()
+                callback()
+
+    def when_at(self, version: int, seconds: float, callback: Callable[[], None]) -> None:
+        """Call back once: when the view has this version, or when that has taken too long."""
+        if self.version >= version:
+            callback()
+        else:
+            timer = asyncio.get_running_loop().call_later(seconds, self._give_up, version, callback)
+            self._waiters.setdefault(version, {})[callback] = timer
+
+    def _give_up(self, version: int, callback: Callable[[], None]) -> None:
+        del self._waiters[version][callback]
+        if not self._waiters[version]:
+            del self._waiters[version]
+        callback()
 
     async def reach(self, version: int, seconds: float) -> bool:
         """Wait until the view has this version. False if that takes too long."""
         if self.version < version:
-            loop = asyncio.get_running_loop()
-            woken: asyncio.Future[None] = loop.create_future()
-            waiter = (version, lambda: settle(woken, None))
-            self._waiters.add(waiter)
-            timer = loop.call_later(seconds, waiter[1])
-            try:
-                await woken
-            finally:
-                timer.cancel()
-                if self.version < version:
-                    self._waiters.discard(waiter)
+            woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+            self.when_at(version, seconds, lambda: settle(woken, None))
+            await woken
         return self.version >= version
 
     def start_over(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from typing import Any
 from urllib.parse import urlsplit
 
+from leaderboard.core.tally import Tally
 from leaderboard.engine.access import ADMIN, Access
 from leaderboard.engine.context import log
 from leaderboard.engine.games import Games
@@ -32,7 +33,7 @@ class App:
     def __init__(self, games: Games, access: Access) -> None:
         self._games = games
         self._access = access
-        self._series: dict[tuple[Route | None, int], tuple[Any, Any]] = {}
+        self._tallies: dict[tuple[Route | None, int], Tally] = {}
 
     def __call__(self, request: Request) -> Answer:
         started = time.perf_counter()
@@ -91,24 +92,18 @@ class App:
         return _read_when_fresh(call, freshness or Freshness())
 
     def _counted(self, route: Route | None, started: float, response: Response) -> Response:
-        series = self._series.get((route, response[0]))
-        if series is None:
-            metrics = self._games.context.metrics
+        tally = self._tallies.get((route, response[0]))
+        if tally is None:
             labels = (route.method.decode(), route.pattern) if route else ("other", "other")
-            series = (
-                metrics.requests.labels(*labels, response[0]).inc,
-                metrics.request_seconds.labels(*labels).observe,
-            )
-            self._series[route, response[0]] = series
-        series[0]()
-        series[1](time.perf_counter() - started)
+            tally = self._tallies[route, response[0]] = self._games.context.metrics.request_tally(*labels, response[0])
+        tally.observe(time.perf_counter() - started)
         return response
 
 
 def _awaits_clock(call: Call) -> bool:
     view, upkeep = call.game.replica.view, call.game.upkeep
     board = view.board(call.names[1].encode()) if call.route.is_of_board else None
-    if board is None or not is_behind_clock(view, board):
+    if board is None or not (board.due_at or board.layout.steps) or not is_behind_clock(view, board):
         return False
     return 0 < board.due_at <= view.milliseconds() or not (upkeep and upkeep.is_expiring_slowly())
 

@@ -1,25 +1,16 @@
 """Requests and responses, apart from how they travel."""
 
-from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
 from leaderboard import codec
 from leaderboard.errors import Problem, Unauthorized, Unavailable
+from leaderboard.model import Request as Request
 
 JSON = b"content-type: application/json\r\n"
 
 # The status, whole header lines, and the body.
 Response = tuple[int, bytes, bytes]
-
-
-@dataclass(slots=True)
-class Request:
-    method: bytes
-    target: bytes
-    headers: dict[bytes, bytes]  # names in lower case
-    body: bytes
-    keep_alive: bool = True
 
 
 def bearer_key(request: Request) -> bytes:

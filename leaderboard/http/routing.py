@@ -1,15 +1,16 @@
 """Routes: what each needs, and how a request finds one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any, Literal, TypeVar
-from urllib.parse import parse_qsl, unquote_to_bytes
+from typing import Annotated, Any, Literal, TypeVar, cast
+from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Meta
 
 from leaderboard import codec
+from leaderboard.core.http_parts import split_path
 from leaderboard.engine.access import Caller
 from leaderboard.engine.game import Game
 from leaderboard.engine.games import Games
@@ -47,8 +48,7 @@ class Route:
         self.is_of_board = "{board}" in self.pattern
 
 
-@dataclass(slots=True)
-class Call:
+class Call(msgspec.Struct, gc=False):
     """A request that has found its route."""
 
     request: Request
@@ -56,8 +56,9 @@ class Call:
     names: list[str]  # the path's variables, the game first
     query: Any
     games: Games
-    caller: Caller = field(init=False)
-    game: Game = field(init=False)
+    # Set before the handler runs. An operation on the server has no game.
+    caller: Caller = cast(Caller, None)
+    game: Game = cast(Game, None)
 
     def attempt(self, caller: bytes = b"") -> Attempt | None:
         """With `caller`, only the same caller can repeat it."""
@@ -68,8 +69,8 @@ class Call:
         return attempt_of(key.strip(), caller + path + self.request.body)
 
 
-# By the path's fixed segments, with None for each variable, and then by method.
-ROUTES: dict[tuple[bytes | None, ...], dict[bytes, Route]] = {}
+# By the path's shape, and then by method.
+ROUTES: dict[bytes, dict[bytes, Route]] = {}
 
 
 def route(
@@ -77,30 +78,19 @@ def route(
 ) -> Callable[[Function], Function]:
     def register(handler: Function) -> Function:
         method, pattern = line.split()
-        shape, _ = _split(pattern.encode())
+        shape, _ = split_path(pattern.encode())
         ROUTES.setdefault(shape, {})[method.encode()] = Route(method.encode(), pattern, scope, handler, kind, query)
         return handler
 
     return register
 
 
-def _split(path: bytes) -> tuple[tuple[bytes | None, ...], list[bytes]]:
-    """After `/v1`, fixed segments and variables take turns."""
-    segments: list[Any] = path.split(b"/")
-    variables = segments[3::2]
-    segments[3::2] = [None] * len(variables)
-    return tuple(segments), variables
-
-
 def routes_at(path: bytes) -> tuple[dict[bytes, Route], list[str]]:
-    shape, variables = _split(path)
-    routes = ROUTES.get(shape)
-    if routes is None or b"" in variables:
-        raise NotFound("route_not_found", "There is no such path. A `/` in an id must be sent as %2F.")
     try:
-        if 37 in path:  # %
-            return routes, [unquote_to_bytes(variable).decode() for variable in variables]
-        return routes, [variable.decode() for variable in variables]
+        shape, names = split_path(path)
+        return ROUTES[shape], names
+    except KeyError:
+        raise NotFound("route_not_found", "There is no such path. A `/` in an id must be sent as %2F.") from None
     except UnicodeDecodeError:
         raise Malformed("malformed_request", "The path must be UTF-8, percent-encoded.") from None
 

@@ -18,7 +18,7 @@ from leaderboard.core.resp_pipeline import (
 )
 from leaderboard.core.resp_reply import CommandError
 from leaderboard.engine.access import ADMIN, Access, Caller
-from leaderboard.engine.committer import BUFFERED_BYTES, VIEW_SECONDS, outcome_unknown
+from leaderboard.engine.committer import VIEW_SECONDS, outcome_unknown
 from leaderboard.engine.context import log
 from leaderboard.engine.game import Game
 from leaderboard.engine.games import DEFAULT_GAME, Games
@@ -252,7 +252,9 @@ class Connection(asyncio.Protocol):
                 owner = game.owner
                 writer = owner.writer if owner is not None and owner.committer.has_room() else None
                 is_current = game.replica.version >= self.floor and not self.held
-                stop = pipeline.run(game.replica.view, is_current, writer, BUFFERED_BYTES, refusal)
+                stop = pipeline.run(
+                    game.replica.view, is_current, writer, owner.committer.room_bytes if owner else 0, refusal
+                )
         except Exception as error:
             if pipeline.wrote:
                 self.server.games.context.on_broken_invariant("a Redis command", error)
