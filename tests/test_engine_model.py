@@ -6,23 +6,18 @@ set MODEL_EXAMPLES.
 """
 
 import asyncio
-import functools
 import os
 import random
-from collections import Counter
-from decimal import Decimal
 
 import pytest
-import uvloop
 from hypothesis import Phase, settings, strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import initialize, invariant, rule, run_state_machine_as_test
 
 from leaderboard.core import COMPILED
 from leaderboard.engine import checkpoints
 from tests.support import reference
-from tests.support.api import assert_problem, body_of, segment
-from tests.support.node import Node
-from tests.support.reference import Refused
+from tests.support.api import body_of
+from tests.support.comparison import SCORES, Comparison, dice, on_loop, path_of, some_result
 
 pytestmark = pytest.mark.both_ways
 
@@ -32,12 +27,6 @@ PLAYERS = ["a", "a\0", "ab", "é", "😀", "x/y%", "L" * 300, *(f"p{number}" for
 OPERATORS = ["best", "latest", "sum"]
 RANKINGS = ["ordinal", "shared", "dense"]
 METADATA = [None, {}, {"hat": "red"}, {"replay": "r" * 700}]
-# Few values, so that most results tie, and then the two that overflow when summed.
-SCORES = {
-    "int": ([-2, -1, 0, 1, 2, "3"], [2**63 - 1, -(2**63)]),
-    "decimal": (["-1.5", "-0.01", 0, "0.01", "1.50", 2], ["92233720368547758.07", "-92233720368547758.08"]),
-    "float": ([-1.5, -0.0, 0, 5e-324, 0.1, 1.5], [1.7e308, -1.7e308]),
-}
 WATCHED_PAGES = [(0, 3), (20, 10), (125, 10)]
 
 ORDERS = ["desc", "asc"]
@@ -61,61 +50,17 @@ def some_patch(dice):
 
 
 names = st.sampled_from(BOARDS)
-dice = st.integers(0, 2**32).map(random.Random)
 all_rules = dice.map(some_rules)
 patches = dice.map(some_patch)
 
 
-def on_loop(step):
-    @functools.wraps(step)
-    def run(self, **arguments):
-        self.runner.run(step(self, **arguments))
-
-    return run
-
-
-def path_of(name, player=None):
-    return f"boards/{segment(name)}" + ("" if player is None else f"/entries/{segment(player)}")
-
-
-class Engine(RuleBasedStateMachine):
+class Engine(Comparison):
     def __init__(self, database):
-        super().__init__()
-        database.forget_games()
-        self.runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
-        self.node = self.runner.run(Node(database.url).start())
-        self.api = self.node.api
+        super().__init__(database, PLAYERS)
         self.model = reference.Game()
-        self.reached = Counter()
-        self.times = {}  # by arrival
         self.pages = {}  # the last ETag and body of each watched page
-        self.cursors = {}  # by board: a cursor of an earlier page, its place, and whether it leads forward
-
-    def teardown(self):
-        with self.runner:
-            self.runner.run(self.node.close())
 
     # Comparing
-
-    def agree(self, response, operation, *arguments):
-        """Do to the model what was sent to the engine. Returns its outcome in a list, or none if both refused."""
-        try:
-            outcome = operation(*arguments)
-        except Refused as refusal:
-            assert_problem(response, *refusal.args)
-            return []
-        assert response.is_success, response.text
-        return [outcome]
-
-    def check_entry(self, board, shown, entry):
-        found = (shown["player"], board.number(shown["score"]), tuple(shown.get("subscores", ())))
-        assert (*found, shown.get("metadata")) == (entry.player, entry.score, entry.subscores, entry.metadata)
-        assert self.times.setdefault(entry.arrival, shown["achieved_at"]) == shown["achieved_at"]
-
-    def check_list(self, board, shown, expected):
-        assert [(each["rank"], each["player"]) for each in shown] == [(rank, each.player) for rank, each in expected]
-        for each, (_, entry) in zip(shown, expected, strict=True):
-            self.check_entry(board, each, entry)
 
     def check_results(self, names, results, outcomes):
         ranks = {name: {entry: rank for rank, entry in self.places(name)} for name in set(names)}
@@ -129,21 +74,12 @@ class Engine(RuleBasedStateMachine):
 
     # Inventing
 
-    def some_score(self, name, dice, extreme=0.0):
-        rules = self.model.boards[name].rules if name in self.model.boards else reference.DEFAULT_RULES
-        return dice.choice(SCORES[rules["score_type"]][dice.random() < extreme])
-
-    def some_player(self, name, dice):
-        board = self.model.boards.get(name)
-        return dice.choice(list(board.by_player) if board and board.by_player and dice.random() < 0.8 else PLAYERS)
+    def player_on(self, name, dice):
+        return self.some_player(self.model.boards.get(name), dice)
 
     def submission(self, name, player, dice, extreme=0.0):
-        submission = {"board": name, "player": player, "score": self.some_score(name, dice, extreme)}
-        if board := self.model.boards.get(name):
-            submission["subscores"] = [
-                dice.choice(SCORES["int"][1] if dice.random() < extreme / 4 else [0, 0, 0, 1, -1])
-                for _ in board.rules["subscores"]
-            ]
+        rules = self.model.boards[name].rules if name in self.model.boards else reference.DEFAULT_RULES
+        submission = {"board": name, "player": player, **some_result(rules, dice, extreme)}
         if dice.random() < 0.2:
             submission["metadata"] = dice.choice(METADATA)
         if dice.random() < 0.2:
@@ -152,7 +88,7 @@ class Engine(RuleBasedStateMachine):
 
     def mixed_batch(self, dice, size, extreme):
         chosen = dice.choices(list(self.model.boards) or BOARDS, k=size)
-        return [self.submission(name, self.some_player(name, dice), dice, extreme) for name in chosen]
+        return [self.submission(name, self.player_on(name, dice), dice, extreme) for name in chosen]
 
     # Writing
 
@@ -205,7 +141,7 @@ class Engine(RuleBasedStateMachine):
     @rule(name=names, dice=dice)
     @on_loop
     async def submit(self, name, dice):
-        submission = self.submission(name, self.some_player(name, dice), dice, extreme=0.1)
+        submission = self.submission(name, self.player_on(name, dice), dice, extreme=0.1)
         sent = {field: value for field, value in submission.items() if field != "board"}
         response = await self.api.post(f"{path_of(name)}/scores", json=sent)
         for outcomes in self.agree(response, self.model.submit, [submission]):
@@ -228,7 +164,7 @@ class Engine(RuleBasedStateMachine):
     @rule(name=names, metadata=st.sampled_from(METADATA), dice=dice)
     @on_loop
     async def set_metadata(self, name, metadata, dice):
-        player = self.some_player(name, dice)
+        player = self.player_on(name, dice)
         response = await self.api.patch(path_of(name, player), json={"metadata": metadata})
         for outcome in self.agree(response, self.model.set_metadata, name, player, metadata):
             self.check_results([name], [body_of(response)], [outcome])
@@ -236,7 +172,7 @@ class Engine(RuleBasedStateMachine):
     @rule(name=names, dice=dice)
     @on_loop
     async def remove(self, name, dice):
-        await self.send_removal(name, self.some_player(name, dice))
+        await self.send_removal(name, self.player_on(name, dice))
 
     @rule(name=names, dice=dice)
     @on_loop
@@ -263,7 +199,7 @@ class Engine(RuleBasedStateMachine):
                 await self.send_deletion(name)
                 await self.send_rules(name, rules)
             elif chance < 0.3:
-                await self.send_removal(name, self.some_player(name, dice))
+                await self.send_removal(name, self.player_on(name, dice))
             else:
                 await self.send_batch(
                     self.doomed_batch(name, dice) if chance < 0.5 else self.mixed_batch(dice, 20, 0), False
@@ -279,78 +215,6 @@ class Engine(RuleBasedStateMachine):
         await self.node.restart()
 
     # Reading
-
-    async def page_both_ways(self, name, dice):
-        board = self.model.boards[name]
-        bounds = {
-            "min_score": self.some_score(name, dice, 0.2),
-            "max_score": self.some_score(name, dice, 0.2),
-            "min_rank": dice.choice([1, 2, 3, 10]),
-            "max_rank": dice.choice([1, 4, 40, 150]),
-        }
-        query = dict(dice.sample(list(bounds.items()), dice.randrange(3)))
-        expected = board.filtered(**{key: board.number(at) if "score" in key else at for key, at in query.items()})
-        limit = query["limit"] = max(len(expected) // dice.randint(1, 5), 1)
-        pages = [await self.api.read(f"{path_of(name)}/entries", **query)]
-        while cursor := pages[-1]["next_cursor"]:
-            pages.append(await self.api.read(f"{path_of(name)}/entries", **query, cursor=cursor))
-        self.check_list(board, [entry for page in pages for entry in page["entries"]], expected)
-        page = pages.pop()
-        while cursor := page["previous_cursor"]:
-            page = await self.api.read(f"{path_of(name)}/entries", **query, cursor=cursor)
-            assert page == pages.pop()
-        assert not pages
-        offset = dice.randrange(len(expected) + 2)
-        page = await self.api.read(f"{path_of(name)}/entries", **query, offset=offset)
-        self.check_list(board, page["entries"], expected[offset : offset + limit])
-
-    async def read_around_players(self, name, dice):
-        board = self.model.boards[name]
-        ranked = board.ranked()
-        ranks = {entry.player: rank for rank, entry in ranked}
-        player = self.some_player(name, dice)
-        response = await self.api.get(path_of(name, player))
-        for entry in self.agree(response, board.entry_of, player):
-            shown = body_of(response)
-            self.check_list(board, [shown], [(ranks[player], entry)])
-            assert (shown["total"], float(shown["top_percent"])) == (len(ranks), 100 * ranks[player] / len(ranks))
-
-        limit = dice.choice([1, 2, 11, 300])
-        response = await self.api.get(f"{path_of(name, player)}/around", params={"limit": limit})
-        for expected in self.agree(response, board.around, player, limit):
-            page = body_of(response)
-            self.check_list(board, page["entries"], expected)
-            for field, (_, entry) in (("next_cursor", expected[-1]), ("previous_cursor", expected[0])):
-                if page[field] and dice.random() < 0.7:
-                    self.cursors[name] = (page[field], board.place_of(entry), field == "next_cursor")
-
-        friends = [self.some_player(name, dice) for _ in range(12)]
-        group = body_of(await self.api.post(f"{path_of(name)}/lookup", json={"players": friends}))
-        self.check_list(board, group["entries"], [each for each in ranked if each.entry.player in friends])
-        assert [each["group_rank"] for each in group["entries"]] == [each.rank for each in board.ranked(friends)]
-        assert set(group["missing"]) == set(friends) - set(ranks)
-
-    async def read_rank_and_stats(self, name, dice):
-        buckets = dice.randint(1, 6)
-        board = self.model.boards[name]
-        probe = self.submission(name, "", dice, extreme=0.2)
-        for subscores in ([], probe["subscores"]):
-            query = {"score": probe["score"], "subscores": ",".join(map(str, subscores))}
-            found = await self.api.read(f"{path_of(name)}/rank", **query)
-            assert found["rank"] == board.rank_for(board.number(probe["score"]), subscores)
-
-        stats = await self.api.read(f"{path_of(name)}/stats", buckets=buckets)
-        scores = [entry.score for entry in board.in_order]
-        assert stats["count"] == len(scores) == sum(bucket["count"] for bucket in stats["histogram"])
-        assert len(stats["histogram"]) <= buckets
-        if scores:
-            assert (board.number(stats["min"]), board.number(stats["max"])) == (min(scores), max(scores))
-            assert board.number(stats["quantiles"]["p50"]) == board.quantile(50)
-        for label, score in stats["quantiles"].items():
-            assert board.number(score) == board.quantile(Decimal(label[1:]))
-        for bucket in stats["histogram"]:
-            lowest, highest = board.number(bucket["min"]), board.number(bucket["max"])
-            assert bucket["count"] == sum(lowest <= score <= highest for score in scores)
 
     @invariant()
     @on_loop
@@ -369,9 +233,10 @@ class Engine(RuleBasedStateMachine):
                     self.check_list(board, page["entries"], ranked[offset : offset + limit])
                     assert page["total"] == len(ranked)
             if name in self.cursors:
-                await self.follow_old_cursor(name, ranked)
+                await self.follow_old_cursor(name, board, self.cursors[name])
         read = self.dice.choice([self.page_both_ways, self.read_around_players, self.read_rank_and_stats])
-        await read(self.dice.choice(BOARDS), self.dice)
+        name = self.dice.choice(BOARDS)
+        await read(name, self.model.boards[name], self.dice)
 
     async def revalidate(self, path):
         etag, page = self.pages.get(path, ('"none"', None))
@@ -383,14 +248,6 @@ class Engine(RuleBasedStateMachine):
         assert body_of(response) != page
         self.pages[path] = (response.headers["etag"], body_of(response))
         return self.pages[path][1]
-
-    async def follow_old_cursor(self, name, ranked):
-        board = self.model.boards[name]
-        cursor, place, forward = self.cursors[name]
-        after = [each for each in ranked if board.place_of(each.entry) > place]
-        before = [each for each in ranked if board.place_of(each.entry) < place]
-        page = await self.api.read(f"{path_of(name)}/entries", cursor=cursor, limit=5)
-        self.check_list(board, page["entries"], after[:5] if forward else before[-5:])
 
 
 def test_the_engine_matches_the_model(postgres, monkeypatch):

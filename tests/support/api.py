@@ -92,6 +92,9 @@ class Api(httpx.AsyncClient):
     async def scores(self, board="arena", **query):
         return {entry["player"]: entry["score"] for entry in await self.entries(board, **query)}
 
+    async def close_period(self, period, board="arena"):
+        return body_of(await self.post(f"boards/{segment(board)}/periods/{period}/close"))
+
     async def version(self):
         return (await self.read("/v1/games/default"))["version"]
 

@@ -33,6 +33,22 @@ class Clock:
         self._offset = int(moment.timestamp() * 10**9) - time.time_ns()
 
 
+class StoppedClock:
+    """It moves only when the test moves it, for tests of exact edges."""
+
+    def __init__(self, moment):
+        self.move_to(moment)
+
+    def __call__(self):
+        return self.milliseconds * 10**6
+
+    def advance(self, seconds=0, *, hours=0, days=0):
+        self.milliseconds += round((seconds + 3600 * hours + 86_400 * days) * 1000)
+
+    def move_to(self, moment):
+        self.milliseconds = round(moment.timestamp() * 1000)
+
+
 class Node:
     """`api` stays the same client across restarts. Keyword arguments are fields of `Settings`."""
 

@@ -12,9 +12,12 @@ class Database:
     def __init__(self, url):
         self.url = url
 
+    def connect(self):
+        return psycopg.connect(self.url, autocommit=True, options="-c search_path=leaderboard")
+
     def sql(self, statement, *arguments):
         """Run one statement, and return its rows as tuples. Tables need no schema name."""
-        with psycopg.connect(self.url, autocommit=True, options="-c search_path=leaderboard") as connection:
+        with self.connect() as connection:
             cursor = connection.execute(statement, arguments or None)
             return cursor.fetchall() if cursor.description else []
 
@@ -41,4 +44,5 @@ class Database:
     def forget_games(self):
         """Start again with an empty default game. Its id is new, so the rows left in the log are not its own."""
         if self.value("SELECT to_regclass('games')"):
-            self.sql("DELETE FROM standing_entries; DELETE FROM games; INSERT INTO games (name) VALUES ('default')")
+            self.sql("DELETE FROM standing_entries; DELETE FROM period_entries; DELETE FROM games")
+            self.sql("INSERT INTO games (name) VALUES ('default')")

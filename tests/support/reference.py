@@ -50,6 +50,12 @@ class Entry:
     subscores: tuple[int, ...]
     metadata: dict | None
     arrival: int  # when the player reached this result
+    attempts: int | None = None
+    segments: dict | None = None
+    league: dict | None = None
+
+    def __deepcopy__(self, _):
+        return self
 
 
 def directed(order, number):
@@ -57,10 +63,11 @@ def directed(order, number):
 
 
 class Board:
-    def __init__(self, rules):
+    def __init__(self, rules, entries=(), gone=()):
         self.rules = DEFAULT_RULES | rules
-        self.by_player = {}
-        self.in_order = SortedKeyList(key=self.place_of)
+        self.by_player = {entry.player: entry for entry in entries}
+        self.in_order = SortedKeyList(entries, key=self.place_of)
+        self.gone = set(gone)  # they keep their final ranks, and are not shown
 
     def number(self, sent):
         """A score as it was sent or returned, in the board's type."""
@@ -84,7 +91,7 @@ class Board:
             self.in_order.add(entry)
 
     def entry_of(self, player):
-        if player not in self.by_player:
+        if player not in self.by_player or player in self.gone:
             raise Refused(404, "entry_not_found")
         return self.by_player[player]
 
@@ -93,9 +100,8 @@ class Board:
         if (lowest is not None and score < lowest) or (highest is not None and score > highest):
             raise Refused(422, "score_out_of_range")
 
-    def combined(self, submission, arrival):
+    def combined(self, old, submission, arrival):
         """The player's entry after a submission."""
-        old = self.by_player.get(submission["player"])
         score, subscores = self.number(submission["score"]), tuple(submission.get("subscores", ()))
         metadata = submission.get("metadata", old and old.metadata)
         if old is not None:
@@ -202,7 +208,8 @@ class Game:
         try:
             for submission in submissions:
                 board, player = self.boards[submission["board"]], submission["player"]
-                old, new = board.by_player.get(player), board.combined(submission, next(self._arrivals))
+                old = board.by_player.get(player)
+                new = board.combined(old, submission, next(self._arrivals))
                 board.set(player, new)
                 undo.append((board, player, old))
                 outcomes.append((new, new != old))
