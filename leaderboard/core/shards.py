@@ -204,8 +204,7 @@ class Shards(State):
 
     @ccall
     def ranked(self, board: Board) -> Ranked:
-        if board.ranking is not None:
-            return board.ranking
+        """Never the board's own ranking, whose members a pop would free before its reply is written."""
         self.order_reads += 1
         indexes: list[Index] = [self.shard(number).index for number in range(SHARD_COUNT)]
         if not self.ordered:
