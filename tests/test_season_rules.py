@@ -1,11 +1,13 @@
 """Rules that cannot work are refused with the reason, and no input about time or groups stops the node."""
 
 import random
+from datetime import UTC, datetime
 
 import pytest
 
 from tests.support.api import assert_problem, body_of, segment
 from tests.support.closing import caught_up
+from tests.support.node import StoppedClock
 from tests.support.resp_commands import Commands
 
 pytest_plugins = ["tests.support.resp"]
@@ -178,6 +180,13 @@ async def test_the_redis_port_plays_by_these_rules(node, api, wire):
     assert await api.players(period=1) == ["bob"]
 
 
+async def test_a_board_with_few_places_can_be_popped(api, wire):
+    await api.make_board(max_entries=3)
+    await wire("ZADD arena 1 ada 2 bob 3 cy 4 dee")
+    assert await wire("ZPOPMAX arena 2") == [b"dee", b"4", b"cy", b"3"]
+    assert await api.players() == ["bob"]
+
+
 async def test_a_member_of_any_bytes_can_be_archived(node, api, wire):
     await api.make_board()
     member = bytes(random.Random(1).choices(range(128, 256), k=1024))
@@ -188,7 +197,9 @@ async def test_a_member_of_any_bytes_can_be_archived(node, api, wire):
 
 
 @pytest.mark.parametrize("seed", range(2))
-async def test_no_redis_command_on_these_boards_is_an_internal_error(node, api, wire, seed):
+async def test_no_redis_command_on_these_boards_is_an_internal_error(start_node, open_port, seed):
+    node = await start_node(clock=StoppedClock(datetime.now(UTC).replace(minute=0, second=0)))
+    api, wire = node.api, await (await open_port(node)).connect()
     commands, dice = Commands(seed), random.Random(seed)
     boards = {
         "a": {"reset": {"every": "PT2M"}, "leagues": LEAGUES, "settle_after": "PT1M", "feeds": ["b"]},
@@ -203,4 +214,6 @@ async def test_no_redis_command_on_these_boards_is_an_internal_error(node, api, 
         method, tail = dice.choice([("PUT", "/hidden"), ("DELETE", "/hidden"), ("DELETE", "")])
         body_of(await api.request(method, f"players/{dice.choice('abcde')}{tail}"), 204)
     await caught_up(node)
-    assert (await api.read("events"))["events"]
+    before = await api.read("boards")
+    await node.restart()
+    assert await api.read("boards") == before
