@@ -15,6 +15,9 @@ OPEN = ["GET /livez", "GET /readyz"]
 NEEDED = {
     "GET /metrics": "metrics",
     "GET /v1/games": None,
+    "GET /v1/nodes": None,
+    "GET /v1/owners": None,
+    f"PUT {G}/owner": None,
     f"PUT {G}": "admin",
     f"GET {G}": "read",
     f"DELETE {G}": None,

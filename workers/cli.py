@@ -12,35 +12,27 @@ import click
 from leaderboard.engine.settings import Settings
 from leaderboard.errors import StartupError
 
-from .remote import CommandFailed, Remote
+from .move import move
+from .options import data_dir_option, game_option, option, url_option
+from .remote import Remote
+from .status import status
 
 DEFAULTS = Settings()
-
-
-def option(name: str, text: str, **details: Any) -> Callable[[Any], Any]:
-    """Each option is also an environment variable."""
-    variable = "LEADERBOARD_" + name.removeprefix("--").replace("-", "_").upper()
-    return click.option(name, help=text, envvar=variable, show_envvar=True, show_default=True, **details)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def setting(name: str, text: str, kind: click.ParamType[Any]) -> Callable[[Any], Any]:
     return option(name, text, type=kind, default=getattr(DEFAULTS, name.removeprefix("--").replace("-", "_")))
 
 
-data_dir_option = option(
-    "--data-dir",
-    "Holds the admin key and the embedded Postgres.",
-    type=click.Path(path_type=Path),
-    default="data",
-)
-url_option = option("--url", "The server. Its key is read from LEADERBOARD_KEY.", default="http://127.0.0.1:8080")
-game_option = option("--game", "The game, if not the default one.")
-
-
 @click.group(context_settings={"max_content_width": 110})
 @click.version_option(package_name="leaderboard-engine")
 def main() -> None:
     """A leaderboard server with exact ranks and every write durable in Postgres."""
+
+
+main.add_command(move)
+main.add_command(status)
 
 
 @main.command()
@@ -51,6 +43,16 @@ def main() -> None:
 @option("--port", "The HTTP port. 0 takes a free one.", type=click.IntRange(0, 65535), default=8080)
 @option("--resp-port", "Also speak the Redis protocol, on this port.", type=click.IntRange(0, 65535))
 @option("--no-auth", "Ask for no keys. Loopback only.", is_flag=True)
+@option("--tls-cert", "Speak TLS on both ports, with this PEM certificate chain.", type=FILE)
+@option("--tls-key", "Its private key, unless that is in the same file.", type=FILE)
+@option("--tls-ca", "Also trust this PEM file for other nodes' certificates. By default, --tls-cert.", type=FILE)
+@option("--advertise-url", "Where other nodes reach this one. By default, its own host and port.")
+@option(
+    "--drain-seconds",
+    "On SIGTERM, how long to go on answering after other nodes have the games.",
+    type=click.FloatRange(0, 3600),
+    default=0.5,
+)
 @setting("--role", "A reader never owns a game.", click.Choice(["auto", "reader"]))
 @setting("--retention-days", "Days of log to keep, today included.", click.IntRange(1, 3650))
 @setting("--idempotency-hours", "How long a key is remembered.", click.FloatRange(0, 24 * 365, min_open=True))
@@ -93,7 +95,4 @@ def import_(
         raise click.ClickException("--if-absent keeps what is here and --repair changes it. Choose one.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a key made for this run is revoked
     mode = Mode.REPAIR if repair else Mode.IF_ABSENT if if_absent else Mode.OVERWRITE
-    try:
-        import_from_redis(from_redis, Remote.find(url, data_dir), game, match, mode)
-    except CommandFailed as error:
-        raise click.ClickException(str(error)) from None
+    import_from_redis(from_redis, Remote.find(url, data_dir), game, match, mode)

@@ -8,6 +8,7 @@ from leaderboard.engine.context import log
 from leaderboard.engine.games import Games
 from leaderboard.errors import DamagedData, StartupError
 from leaderboard.storage.database import DatabaseError
+from leaderboard.storage.hosts import Hosts
 from leaderboard.storage.replication import Stream
 
 RETRY_SECONDS = 0.25
@@ -26,11 +27,11 @@ class Consumer:
     def __init__(self, games: Games, url: str) -> None:
         self._games = games
         self._context = games.context
-        self._url = url
+        self._hosts = Hosts(url)
 
     async def start(self) -> None:
         try:
-            stream = await Stream.start(self._url, self._deliver)
+            stream = await Stream.start(self._hosts, self._deliver)
         except DatabaseError as error:
             advice = next(
                 (advice for sign, advice in ADVICE.items() if sign in error.reason),
@@ -44,7 +45,7 @@ class Consumer:
     async def _run(self, stream: Stream) -> None:
         while True:
             try:
-                await stream.follow()
+                await stream.follow(lambda: self._context.lease.last_renewal)
             except (DatabaseError, DamagedData) as error:
                 log.warning("The log's stream broke, and reads are stale: %s", getattr(error, "reason", error))
             self._context.streaming = False
@@ -57,7 +58,7 @@ class Consumer:
     async def _reconnect(self) -> Stream:
         while True:
             try:
-                return await Stream.start(self._url, self._deliver)
+                return await Stream.start(self._hosts, self._deliver)
             except DatabaseError:
                 await asyncio.sleep(RETRY_SECONDS)
 

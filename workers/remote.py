@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import SplitResult, urlsplit
 
+import click
+
 from leaderboard.http.app import is_loopback
 
 REPLY_SECONDS = 60
 
 
-class CommandFailed(Exception):
+class CommandFailed(click.ClickException):
     """A client command cannot go on. The message is one line, and holds no password."""
 
 

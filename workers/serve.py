@@ -8,12 +8,15 @@ import secrets
 import shlex
 import signal
 import socket
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from leaderboard.core import COMPILED
+from leaderboard.engine import cluster
 from leaderboard.engine.access import Access
 from leaderboard.engine.context import log
 from leaderboard.engine.games import DEFAULT_GAME
@@ -26,9 +29,13 @@ from leaderboard.resp.introspection import RespMetrics
 from leaderboard.storage.embedded import EmbeddedPostgres
 
 from .node import running_node
+from .tls import forwarding_trust, listening_context
 
 ADMIN_KEY_VARIABLE = "LEADERBOARD_ADMIN_KEY"
+ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # and how this machine reaches it
 BACKLOG_CONNECTIONS = 4096
+# Long enough for each busy client to be told, in a reply, that its connection is closing.
+LAST_REPLIES_SECONDS = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +47,10 @@ class ServeOptions:
     port: int
     resp_port: int | None
     no_auth: bool
+    tls_cert: Path | None
+    tls_key: Path | None
+    tls_ca: Path | None
+    drain_seconds: float
 
 
 async def serve(options: ServeOptions, settings: Settings) -> None:
@@ -63,6 +74,9 @@ async def _serve(options: ServeOptions, settings: Settings) -> None:
             "Running uncompiled, which is many times slower. To mend it, install a C compiler and Python's headers "
             "(on Debian: apt install gcc python3-dev), then install leaderboard-engine again."
         )
+    tls = listening_context(options.tls_cert, options.tls_key)
+    trust = forwarding_trust(options.tls_ca or options.tls_cert)
+    _check_advertised(settings.advertise_url)
     _allow_many_connections()
     async with AsyncExitStack() as stack:
         url = options.database_url
@@ -75,35 +89,64 @@ async def _serve(options: ServeOptions, settings: Settings) -> None:
             None if options.resp_port is None else stack.enter_context(_bind(options.host, options.resp_port))
         )
         admin_key = None if options.no_auth else _admin_key(options.data_dir)
+        port = listener.getsockname()[1]
+        own_url = _url(options, socket.gethostname() if options.host in ANY_ADDRESS else options.host, port)
+        settings = replace(settings, advertise_url=(settings.advertise_url or own_url).rstrip("/"))
         games = await stack.enter_async_context(running_node(url, settings, options.replication_url))
         with suppress(Problem):  # it is logged, and the other games can still be served
             await games.named(DEFAULT_GAME)
         gc.freeze()  # what starting made lives for good, so no collection need walk it
 
         access = Access(games, admin_key)
-        http = HttpServer(App(games, access))
-        await _listen(stack, listener, lambda: Connection(http), http.drain)
+        app = App(games, access, trust)
+        stack.push_async_callback(app.forwarder.close)
+        http = HttpServer(app)
+        http_port = await _listen(stack, listener, tls, lambda: Connection(http), http.drain)
         if resp_listener is not None:
             games.context.resp_port = resp_listener.getsockname()[1]
             resp = RespServer(games, access)
             games.context.metrics.registry.register(RespMetrics(resp))
-            await _listen(stack, resp_listener, lambda: RespConnection(resp), resp.drain)
+            await _listen(stack, resp_listener, tls, lambda: RespConnection(resp), resp.drain)
             print(f"Redis clients can connect to port {games.context.resp_port}")
-        _greet(options, listener.getsockname()[1])
+        _greet(options, port)
         with suppress(asyncio.CancelledError):
             await asyncio.Future()
         log.info("Stopping")
+        if await cluster.leave(games):
+            await asyncio.sleep(options.drain_seconds)
+            http_port.close()
+            http.closing = True
+            await asyncio.sleep(LAST_REPLIES_SECONDS)
 
 
 async def _listen(
     stack: AsyncExitStack,
     listener: socket.socket,
+    tls: ssl.SSLContext | None,
     protocol: Callable[[], asyncio.Protocol],
     drain: Callable[[], Awaitable[None]],
-) -> None:
-    server = await asyncio.get_running_loop().create_server(protocol, sock=listener, backlog=BACKLOG_CONNECTIONS)
+) -> asyncio.Server:
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(protocol, sock=listener, ssl=tls, backlog=BACKLOG_CONNECTIONS)
     stack.push_async_callback(drain)
     stack.callback(server.close)
+    return server
+
+
+def _check_advertised(url: str | None) -> None:
+    if url is None:
+        return
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_bare = url.rstrip("/") == f"{parts.scheme}://{parts.netloc}" and "@" not in url and " " not in url
+        if is_bare and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    raise StartupError("--advertise-url must look like http://host:8080 or https://host:8080.")
+
+
+def _url(options: ServeOptions, host: str, port: int) -> str:
+    scheme = "https" if options.tls_cert else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 def _allow_many_connections() -> None:
@@ -138,8 +181,7 @@ def _admin_key(data_dir: Path) -> str:
 
 
 def _greet(options: ServeOptions, port: int) -> None:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    url = _url(options, ANY_ADDRESS.get(options.host, options.host), port)
     # The line names where the key is, so that the key itself stays out of logs.
     if options.no_auth:
         curl = "curl"
@@ -147,6 +189,8 @@ def _greet(options: ServeOptions, port: int) -> None:
         curl = f'curl -H "Authorization: Bearer ${ADMIN_KEY_VARIABLE}"'
     else:
         curl = f'curl -H "Authorization: Bearer $(cat {shlex.quote(str(options.data_dir.resolve() / "admin.key"))})"'
+    if trusted := options.tls_ca or options.tls_cert:
+        curl += f" --cacert {shlex.quote(str(trusted.resolve()))}"
     board = f"{url}/v1/games/default/boards/arena"
     print(
         f"leaderboard-engine is serving on {url}\nMake a board and submit a score:\n\n"

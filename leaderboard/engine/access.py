@@ -4,11 +4,12 @@ import hashlib
 import hmac
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 from leaderboard import limits
 from leaderboard.changes import KeyRevoked, KeyState
-from leaderboard.errors import Conflict, Forbidden, NotFound, Unauthorized
+from leaderboard.errors import Conflict, Forbidden, NotFound, Unauthorized, Unavailable
 from leaderboard.model import Key, KeyRequest, Scope
 
 from .game import Game
@@ -64,7 +65,10 @@ class Access:
 
     async def identify(self, key: bytes) -> Caller:
         if self.recognise(key) is None and (parts := _GAME_KEY.fullmatch(key)):
-            await self._games.with_id(int(parts[1]))
+            game = await self._games.with_id(int(parts[1]))
+            if game is not None and game.owner is None and self.recognise(key) is None and game.can_vouch():
+                with suppress(Unavailable):  # another node may have made the key a moment ago
+                    await game.confirm()
         if (caller := self.recognise(key)) is None:
             raise bad_key()
         return caller

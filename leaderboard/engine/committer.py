@@ -72,6 +72,7 @@ class Committer:
         self.open = Group()
         self.in_flight = Group()
         self.accepting = True
+        self.retiring = False
         self.deposed = False
         self.logged_bytes = 0
         self.room_bytes = EAGER_BYTES
@@ -196,7 +197,7 @@ class Committer:
             return
         self._context.metrics.commit_seconds.observe(time.perf_counter() - started)
         self.head = head
-        self.accepting = True
+        self.accepting = not self.retiring
         self.room_bytes = EAGER_BYTES
         if group.receipts:
             self.on_receipts(group.receipts)
@@ -254,6 +255,12 @@ class Committer:
         self._refuse_writes()
         self.in_flight.tell(outcome_unknown())
         self.open.tell(outcome_unknown())
+
+    async def retire(self) -> int:
+        """Take no more writes, and commit those taken."""
+        self.retiring = True
+        self._refuse_writes()
+        return await self.next_shown()
 
     def depose(self) -> None:
         self.deposed = True

@@ -22,7 +22,8 @@ class Context:
         self.database = database
         self.settings = settings
         self.metrics = Metrics()
-        self.lease = Lease(database)
+        self.lease = Lease(database, settings)
+        self.leaving = False  # whether it is handing its games over, in order to stop
         self.streaming = False  # whether every new commit reaches this node
         self.resp_port: int | None = None  # where this node speaks the Redis protocol
         self._tasks: set[asyncio.Task[Any]] = set()

@@ -26,7 +26,7 @@ class Games:
         return game if game is not None and game.replica.generation else None
 
     async def named(self, name: str) -> Game:
-        game = self._by_name.get(name) or await self._find("game_by_name", _checked_name(name))
+        game = self._by_name.get(name) or await self._find("game_by_name", checked_name(name))
         if game is None:
             raise NotFound("game_not_found", f"game: There is no game {name!r}. Make it with PUT first.")
         if not game.replica.generation:
@@ -46,9 +46,11 @@ class Games:
             return self.by_id[game_id]
         return None
 
-    async def create(self, name: str) -> bool:
-        """False if it was there already."""
-        created = await self._change("create_game", _checked_name(name))
+    async def create(self, name: str, *, anywhere: bool = False) -> bool:
+        """False if it was there already. A caller whose writes can be forwarded lets any node own it."""
+        lease = self.context.lease
+        here = lease.takes_games and not (anywhere and self.context.settings.advertise_url)
+        created = await self._change("create_game", checked_name(name), lease.node_id, here)
         if created and (deleted := self._by_name.get(name)) and deleted.id != created:
             self.forget(deleted)
         return bool(created)
@@ -56,24 +58,24 @@ class Games:
     async def delete(self, name: str) -> None:
         if name == DEFAULT_GAME:
             raise Conflict("default_game", "game: The default game stays. Delete its boards instead.")
-        game = await self._find("game_by_name", _checked_name(name))
+        game = await self._find("game_by_name", checked_name(name))
         if game is None:
             raise NotFound("game_not_found", f"game: There is no game {name!r}.")
         await self._change("delete_game", game.id)
         self.forget(game)
 
-    async def _change(self, query: str, key: str | int) -> int | None:
+    async def _change(self, query: str, *arguments: object) -> int | None:
         if not self.context.lease.is_held():
             raise refused()
         try:
-            found: int | None = await self.context.database.value(query, key)
+            found: int | None = await self.context.database.value(query, *arguments)
         except DatabaseError:
             raise OutcomeUnknown("outcome_unknown", "Postgres did not confirm it. It is safe to send again.") from None
         return found
 
     async def listed(self, after: str, limit: int) -> list[tuple[str, int]]:
         """Names and versions, in order."""
-        rows = await self.context.database.fetch("games_after", after and _checked_name(after), limit)
+        rows = await self.context.database.fetch("games_after", after and checked_name(after), limit)
         return [(name, version) for name, version in rows]
 
     def forget(self, game: Game) -> None:
@@ -83,16 +85,18 @@ class Games:
             del self._by_name[game.name]
 
     async def renew_lease(self) -> None:
-        games = list(self.by_id.values())
-        rows = {row["id"]: row for row in await self.context.lease.renew([game.id for game in games])}
-        for game in games:
+        lease = self.context.lease
+        games = [(game, game.owner, game.acknowledged_version()) for game in self.by_id.values()]
+        lapses = lease.lapses
+        rows = {row["id"]: row for row in await lease.renew({game.id: game.replica.version for game, _, _ in games})}
+        for game, owner, acknowledged in games:
             if game.id in rows:
-                game.reconcile(rows[game.id])
+                game.reconcile(rows[game.id], owner, acknowledged, lease.lapses != lapses)
             else:
                 self.forget(game)
 
 
-def _checked_name(name: str) -> str:
+def checked_name(name: str) -> str:
     if len(name.encode()) > limits.GAME_NAME_BYTES or not re.fullmatch(r"[^\x00-\x1f\x7f]+", name):
         raise Invalid("invalid_field", f"game: Use 1 to {limits.GAME_NAME_BYTES} bytes, with no control characters.")
     return name

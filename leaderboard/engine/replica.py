@@ -21,6 +21,7 @@ from .recovery import Head, commits_since, recover
 from .shard_tasks import ShardTasks
 
 HELD_COMMIT_BYTES = 64 * 1024 * 1024
+RECENT_HEADS = 1024
 RETRY_SECONDS = 0.25
 DAMAGED_RETRY_SECONDS = 30.0
 
@@ -46,6 +47,7 @@ class Replica:
         self._game_id = game_id
         self._tasks = tasks
         self._replay = Replay(self.view)
+        self._recent: deque[Head] = deque(maxlen=RECENT_HEADS)
         self._held: deque[Commit] = deque()  # streamed while not in step
         self._held_bytes = 0
         # The version that they follow, whether they lie within the next commit, and the reads.
@@ -58,6 +60,7 @@ class Replica:
         self.view = view
         self._replay = Replay(view)
         self.generation += 1
+        self._recent.clear()
         self.abandon_reads()
         self._moved_to(head)
 
@@ -114,6 +117,7 @@ class Replica:
     def _moved_to(self, head: Head) -> None:
         self.head = head
         self.version = head.version
+        self._recent.append(head)
         self._run_placed_reads()
         for version in [version for version in self._waiters if version <= head.version]:
             for callback, timer in self._waiters.pop(version, {}).items():
@@ -133,6 +137,11 @@ class Replica:
         if not self._waiters[version]:
             del self._waiters[version]
         callback()
+
+    def hash_at(self, version: int) -> int | None:
+        """None unless the view has passed through this version lately."""
+        back = self.version - version
+        return self._recent[-1 - back].hash if 0 <= back < len(self._recent) else None
 
     async def reach(self, version: int, seconds: float) -> bool:
         """Wait until the view has this version. False if that takes too long."""
@@ -169,11 +178,19 @@ class Replica:
         self._catching_up = None
         self.resume()
 
+    async def _apply_table(self) -> None:
+        async with open_snapshot(self._context.database, self._game_id) as snapshot:
+            async for commit, head in commits_since(snapshot, self._game_id, self.head):
+                self._apply(commit, head)
+
     async def _read_table(self) -> None:
         try:
-            async with open_snapshot(self._context.database, self._game_id) as snapshot:
-                async for commit, head in commits_since(snapshot, self._game_id, self.head):
-                    self._apply(commit, head)
+            try:
+                await self._apply_table()
+            except DamagedData:
+                # The view may only be ahead, by a commit that was streamed and still waits for a standby.
+                await self._context.database.fetch("await_commit", self._game_id)
+                await self._apply_table()
         except DamagedData as damage:
             log.warning("Rebuilding the view of game %d: %s", self._game_id, damage)
             recovered = await recover(self._context, self._game_id, self._tasks, view=True, shards=False)

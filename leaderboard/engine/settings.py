@@ -9,6 +9,7 @@ from typing import Literal
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     role: Literal["auto", "reader"] = "auto"
+    advertise_url: str | None = None  # where other nodes reach this one
     retention_days: int = 7
     idempotency_hours: float = 24
     standings_top: int = 1000

@@ -1,6 +1,7 @@
 """Takes a request to its route: the key, the game, how fresh a read must be, and what went wrong."""
 
 import ipaddress
+import ssl
 import time
 from collections.abc import Coroutine
 from typing import Any
@@ -13,7 +14,8 @@ from leaderboard.engine.games import Games
 from leaderboard.engine.selection import is_behind_clock
 from leaderboard.errors import Forbidden, MethodNotAllowed, Problem, Unavailable
 
-from . import board_routes, player_routes, server_routes  # noqa: F401  # importing them registers them
+from . import board_routes, node_routes, player_routes, server_routes  # noqa: F401  # importing them registers them
+from .forwarding import Forwarder
 from .messages import Request, Response, bearer_key, problem_response
 from .routing import Call, Freshness, Route, parse_query, routes_at
 
@@ -30,7 +32,9 @@ def is_loopback(host: str | None) -> bool:
 class App:
     """A request that need not wait is answered in the call, without a task."""
 
-    def __init__(self, games: Games, access: Access) -> None:
+    def __init__(self, games: Games, access: Access, trust: ssl.SSLContext | bool = True) -> None:
+        """`trust` verifies other nodes' certificates."""
+        self.forwarder = Forwarder(games, trust)
         self._games = games
         self._access = access
         self._tallies: dict[tuple[Route | None, int], Tally] = {}
@@ -47,13 +51,32 @@ class App:
             answer = _failure(route, error)
         if isinstance(answer, tuple):
             return self._counted(route, started, answer)
-        return self._finish(route, started, answer)
+        return self._finish(request, route, started, answer)
 
-    async def _finish(self, route: Route | None, started: float, answer: Coroutine[Any, Any, Response]) -> Response:
+    async def _finish(
+        self, request: Request, route: Route | None, started: float, answer: Coroutine[Any, Any, Response]
+    ) -> Response:
         try:
-            return self._counted(route, started, await answer)
+            try:
+                return self._counted(route, started, await answer)
+            except Unavailable as refusal:
+                return self._counted(route, started, await self._send_on(request, route, refusal))
         except Exception as error:
             return self._counted(route, started, _failure(route, error))
+
+    async def _send_on(self, request: Request, route: Route | None, refusal: Unavailable) -> Response:
+        """A write is first tried here, so that a node that owns its game pays nothing for forwarding."""
+        path, _, query = request.target.partition(b"?")
+        names = routes_at(path)[1]
+        game = self._games.loaded(names[0]) if names else None
+        if route is None or route.kind == "read" or game is None:
+            raise refusal
+
+        async def run_here() -> Response:
+            answer = self._begin(request, route, names, query)
+            return answer if isinstance(answer, tuple) else await answer
+
+        return await self.forwarder.forward(request, game, refusal, run_here)
 
     def _begin(self, request: Request, route: Route, names: list[str], query: bytes) -> Answer:
         call = Call(request, route, names, None, self._games)
@@ -114,7 +137,11 @@ async def _read_when_fresh(call: Call, freshness: Freshness) -> Response:
     if strong and not on_time:
         raise Unavailable("not_current", "consistency: The owner has yet to move the board on to this time. Try again.")
     answer = _read(call, await game.prepare_read(freshness.min_version, strong) and on_time)
-    return answer if isinstance(answer, tuple) else await answer
+    generation = game.replica.generation
+    response = answer if isinstance(answer, tuple) else await answer
+    if strong:
+        await game.confirm_shown(generation, game.replica.version)
+    return response
 
 
 def _read(call: Call, current: bool) -> Answer:

@@ -12,6 +12,7 @@ from leaderboard.errors import Problem, Unavailable
 from leaderboard.model import Body, KeyRequest
 
 from .answers import G, ListQuery, listed, written
+from .forwarding import CREATED
 from .messages import Response, bearer_key, json_response
 from .routing import Call, route
 
@@ -31,6 +32,8 @@ def live(call: Call) -> Response:
 
 @route("GET /readyz", None, "server")
 async def ready(call: Call) -> Response:
+    if call.games.context.leaving:
+        raise Unavailable("not_ready", "This node is stopping.")
     try:
         await call.games.named(DEFAULT_GAME)  # a node that is not ready is sent nothing else that would load it
     except Problem:
@@ -63,12 +66,14 @@ async def list_games(call: Call) -> Response:
 async def put_game(call: Call) -> Response:
     codec.decode(call.request.body, Body)
     attempt = call.attempt()
-    created = await call.games.create(call.names[0])
+    if await call.games.create(call.names[0], anywhere=True):
+        call.request.headers[CREATED] = b"true"  # it stays with the request, if that goes on to the owner
+    status = 201 if CREATED in call.request.headers else 200
     if attempt is None:
-        return json_response({"id": call.names[0]}, 201 if created else 200)
+        return json_response({"id": call.names[0]}, status)
     game = await call.games.named(call.names[0])
     done = await game.write(lambda owner: None, attempt)
-    return written(done, {"id": game.name}, 201 if created else 200)
+    return written(done, {"id": game.name}, status)
 
 
 @route(f"GET {G}", "read", "read")

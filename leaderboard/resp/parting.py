@@ -17,7 +17,7 @@ class Parting(asyncio.Protocol):
         transport.set_protocol(self)
         if input_ended:
             transport.close()
-        else:
+        elif transport.can_write_eof():  # TLS cannot
             transport.write_eof()
 
     def check_deadlines(self) -> None:

@@ -12,6 +12,8 @@ import asyncpg
 
 from leaderboard.errors import Unavailable
 
+from .hosts import Hosts
+
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
 else:
@@ -63,8 +65,8 @@ class Database:
     """
 
     def __init__(self, url: str) -> None:
-        self.url = url
-        self.settings = {"application_name": "leaderboard", "jit": "off", "statement_timeout": "0"}
+        self._hosts = Hosts(url)
+        self.settings = {"jit": "off", "statement_timeout": "0"}
         self._idle: list[Connection] = []
         self._turns = asyncio.Semaphore(POOL_CONNECTIONS)
         self.long_turns = asyncio.Semaphore(LONG_CONNECTIONS)
@@ -73,7 +75,9 @@ class Database:
     async def connect(self) -> Connection:
         """A connection outside the pool, for work that holds it long. The caller terminates it."""
         with translated():
-            return await asyncpg.connect(self.url, timeout=CONNECT_SECONDS, server_settings=self.settings)
+            return await self._hosts.connect(
+                lambda url: asyncpg.connect(url, timeout=CONNECT_SECONDS, server_settings=self.settings), DRIVER_ERRORS
+            )
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Connection]:

@@ -27,22 +27,6 @@ SELECT coalesce(max(number), 0) FROM leaderboard.migrations
 -- name: note_migration
 INSERT INTO leaderboard.migrations (number) VALUES ($1)
 
--- name: lock_node
-SELECT pg_advisory_lock($1::bigint)
-
--- name: renew_lease
-WITH renewed AS (
-    INSERT INTO leaderboard.nodes (id, expires_at) VALUES ($1, now() + make_interval(secs => $2))
-    ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at
-)
-SELECT id, owner, epoch, version, hash FROM leaderboard.games WHERE id = ANY($3::integer[])
-
--- name: end_lease
-DELETE FROM leaderboard.nodes WHERE id = $1 OR expires_at < now() - interval '1 hour'
-
--- name: database_time
-SELECT extract(epoch FROM clock_timestamp())::float8
-
 -- name: game_by_name
 SELECT id, name FROM leaderboard.games WHERE name = $1
 
@@ -52,31 +36,13 @@ SELECT id, name FROM leaderboard.games WHERE id = $1
 -- name: games_after
 SELECT name, version FROM leaderboard.games WHERE name > $1 ORDER BY name LIMIT $2
 
--- name: create_game
-INSERT INTO leaderboard.games (name) SELECT $1 WHERE NOT EXISTS (SELECT FROM leaderboard.games WHERE name = $1)
-ON CONFLICT DO NOTHING RETURNING id
-
 -- name: delete_game
 WITH live AS (DELETE FROM leaderboard.standing_entries WHERE game = $1),
      closed AS (DELETE FROM leaderboard.period_entries WHERE game = $1)
 DELETE FROM leaderboard.games WHERE id = $1
 
--- name: take_game
--- Only a node's own session holds its lock, so getting a share of it means that the session is gone.
-UPDATE leaderboard.games SET owner = $2, epoch = epoch + 1
-WHERE id = $1 AND (
-    owner IS NULL OR owner = $2
-    OR NOT EXISTS (SELECT FROM leaderboard.nodes WHERE nodes.id = games.owner AND expires_at > now())
-    OR pg_try_advisory_xact_lock_shared(owner)
-)
-RETURNING epoch
-
 -- name: game_head
 SELECT version, hash FROM leaderboard.games WHERE id = $1
-
--- name: confirmed_version
--- The lock makes this a write, which a deposed primary cannot confirm with its standby.
-SELECT version FROM leaderboard.games WHERE id = $1 FOR KEY SHARE
 
 -- name: commit
 WITH fence AS (

@@ -12,7 +12,8 @@ from psycopg import sql
 
 from leaderboard.errors import DamagedData
 
-from .database import CONNECT_SECONDS, DatabaseError
+from .database import CONNECT_SECONDS, SQL, DatabaseError
+from .hosts import Hosts
 
 STATUS_EVERY_SECONDS = 1.0
 SILENCE_SECONDS = 5.0
@@ -59,10 +60,29 @@ class Messages:
             self._on_commit(rows, _POSTGRES_EPOCH + microseconds / 1e6)
 
 
+async def _connect(url: str) -> psycopg.AsyncConnection:
+    return await psycopg.AsyncConnection.connect(
+        url,
+        autocommit=True,
+        prepare_threshold=None,
+        replication="database",
+        application_name="leaderboard-view",
+        connect_timeout=int(CONNECT_SECONDS),
+        tcp_user_timeout=int(SILENCE_SECONDS * 1000),
+        keepalives_idle=1,
+        keepalives_interval=1,
+    )
+
+
 class Stream:
     """`on_commit` gets a transaction's rows and the time that Postgres committed it."""
 
-    def __init__(self, connection: psycopg.AsyncConnection, on_commit: Callable[[list[bytes], float], None]) -> None:
+    def __init__(
+        self, connection: psycopg.AsyncConnection, server: str, on_commit: Callable[[list[bytes], float], None]
+    ) -> None:
+        self._server = server
+        self._started_at = time.monotonic()
+        self._to_release = (0, self._started_at)  # a position, and when it had been reached
         self._connection = connection
         self._libpq = connection.pgconn
         self._messages = Messages(on_commit)
@@ -71,19 +91,12 @@ class Stream:
         self._heard = True
 
     @classmethod
-    async def start(cls, url: str, on_commit: Callable[[list[bytes], float], None]) -> "Stream":
+    async def start(cls, hosts: Hosts, on_commit: Callable[[list[bytes], float], None]) -> "Stream":
         slot = sql.Identifier(f"leaderboard_{secrets.token_hex(8)}")
         try:
-            connection = await psycopg.AsyncConnection.connect(
-                url,
-                autocommit=True,
-                prepare_threshold=None,
-                replication="database",
-                application_name="leaderboard-view",
-                connect_timeout=int(CONNECT_SECONDS),
-                tcp_user_timeout=int(SILENCE_SECONDS * 1000),
-            )
+            connection = await hosts.connect(_connect, (psycopg.Error,))
             try:
+                identity = await (await connection.execute(SQL["server_identity"].encode())).fetchall()
                 create = "CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput (SNAPSHOT 'nothing')"
                 await connection.execute(sql.SQL(create).format(slot))
                 options = "(proto_version '1', publication_names 'leaderboard_log', binary 'true')"
@@ -91,12 +104,15 @@ class Stream:
             except BaseException:
                 connection.pgconn.finish()
                 raise
-        except psycopg.Error as error:
+        except (psycopg.Error, OSError) as error:
             raise DatabaseError(error) from error
-        return cls(connection, on_commit)
+        return cls(connection, identity[0][0], on_commit)
 
-    async def follow(self) -> NoReturn:
-        """Deliver commits until the stream breaks, and then raise why."""
+    async def follow(self, last_write: Callable[[], tuple[str, float]]) -> NoReturn:
+        """Deliver commits until the stream breaks, and then raise why.
+
+        `last_write` tells which server last confirmed a write of this node's, and when that was sent.
+        """
         socket = self._libpq.socket
         self._loop.add_reader(socket, self._drain)
         try:
@@ -107,9 +123,10 @@ class Stream:
                 if silent_seconds >= SILENCE_SECONDS:
                     raise TimeoutError("the stream fell silent")
                 self._heard = False
+                self._release(*last_write())
                 self._send_status(ask_for_reply=True)
             raise self._broken.result()
-        except (psycopg.Error, TimeoutError) as error:
+        except (psycopg.Error, OSError) as error:
             raise DatabaseError(error) from error
         finally:
             self._loop.remove_reader(socket)
@@ -140,9 +157,22 @@ class Stream:
             if not self._broken.done():
                 self._broken.set_result(error)
 
-    def _send_status(self, ask_for_reply: bool) -> None:
+    def _release(self, server: str, written_at: float) -> None:
+        """Let Postgres recycle the log up to a position that its standby is known to have.
+
+        With `synchronous_standby_names='*'` any stream that reports a flushed position counts as the
+        standby. So this is the only one reported, and the next status withdraws it.
+        """
+        position, reached_at = self._to_release
+        if server != self._server and written_at > self._started_at:
+            raise ConnectionError("another Postgres is the primary now")
+        if written_at > reached_at:
+            self._send_status(ask_for_reply=False, flushed=position)
+            self._to_release = (self._messages.position, time.monotonic())
+
+    def _send_status(self, ask_for_reply: bool, flushed: int = 0) -> None:
         position = self._messages.position
         now = int((time.time() - _POSTGRES_EPOCH) * 1e6)
         self._messages.reply_wanted = False
-        self._libpq.put_copy_data(_STATUS.pack(b"r", position, position, position, now, ask_for_reply))
+        self._libpq.put_copy_data(_STATUS.pack(b"r", position, flushed, flushed, now, ask_for_reply))
         self._libpq.flush()

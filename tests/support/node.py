@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import math
+import socket
 import time
 from contextlib import AsyncExitStack
 
@@ -52,7 +53,8 @@ class StoppedClock:
 class Node:
     """`api` stays the same client across restarts. Keyword arguments are fields of `Settings`."""
 
-    def __init__(self, url, *, admin_key=ADMIN_KEY, replication_url=None, **settings):
+    def __init__(self, url, *, admin_key=ADMIN_KEY, replication_url=None, advertised=False, **settings):
+        self._advertised = advertised
         self.url = url
         self.clock = settings.pop("clock", None) or Clock()
         self.settings = {"max_clock_skew_seconds": math.inf, **settings}
@@ -65,16 +67,20 @@ class Node:
     async def start(self):
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, details: self._note_fault(details["message"], details.get("exception")))
-        settings = Settings(clock=self.clock, **self.settings)
+        bound = self._running.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.port = bound.getsockname()[1]
+        self.api.url = f"http://127.0.0.1:{self.port}"
+        own = {"advertise_url": self.api.url} if self._advertised else {}
+        settings = Settings(clock=self.clock, **own | self.settings)
         self.games = await self._running.enter_async_context(running_node(self.url, settings, self._replication_url))
         self.games.context.on_broken_invariant = self._note_fault
         self.access = Access(self.games, self._admin_key)
-        self.http = HttpServer(App(self.games, self.access))
-        listener = await loop.create_server(lambda: Connection(self.http), "127.0.0.1", 0)
+        app = App(self.games, self.access)
+        self._running.push_async_callback(app.forwarder.close)
+        self.http = HttpServer(app)
+        listener = await loop.create_server(lambda: Connection(self.http), sock=bound)
         self._running.push_async_callback(self.http.drain)
         self._running.callback(listener.close)
-        self.port = listener.sockets[0].getsockname()[1]
-        self.api.url = f"http://127.0.0.1:{self.port}"
         return self
 
     async def game(self, name=DEFAULT_GAME):

@@ -42,7 +42,7 @@ class Server:
                 subprocess.Popen, command, env=self._environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
         await until(lambda: self.process.poll() is not None or "serving on" in self.output)
-        serving = re.search(r"serving on (http://\S+:\d+)", self.output)
+        serving = re.search(r"serving on (https?://\S+:\d+)", self.output)
         return serving and serving[1]
 
     async def start(self):

@@ -1,0 +1,52 @@
+"""What an operator does with several nodes: see them, move a game, and take one out."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from leaderboard.errors import NotFound, Problem
+
+from .committer import COMMIT_SECONDS
+from .context import Context, log
+from .game import Game
+from .games import Games
+
+
+async def nodes(context: Context) -> list[dict[str, Any]]:
+    return [dict(row) for row in await context.database.fetch("node_states", seconds=COMMIT_SECONDS)]
+
+
+async def owners_after(context: Context, name: str, limit: int) -> list[dict[str, Any]]:
+    return [dict(row) for row in await context.database.fetch("owners_after", name, limit, seconds=COMMIT_SECONDS)]
+
+
+async def move(game: Game, node: str) -> dict[str, Any]:
+    """`node` is an id or a URL, with or without its scheme."""
+    context = game.context
+    await game.require_owner()
+    for heir_id, url in await context.database.fetch("heirs", seconds=COMMIT_SECONDS):
+        if node.rstrip("/") in (str(heir_id), url, url.partition("://")[2]):
+            if heir_id != context.lease.node_id:
+                await game.hand_over(heir_id)
+            return {"game": game.name, "node": str(heir_id), "url": url}
+    raise NotFound("node_not_found", f"node: No node {node!r:.200} is running and takes games. See GET /v1/nodes.")
+
+
+async def leave(games: Games) -> bool:
+    """Take no more games, and hand those owned to the other nodes. False if there is none to take them."""
+    context = games.context
+    lease = context.lease
+    if not lease.is_held():
+        return False
+    with suppress(Problem, TimeoutError):
+        async with asyncio.timeout(2 * COMMIT_SECONDS):
+            if all(heir["id"] == lease.node_id for heir in await context.database.fetch("heirs")):
+                return False
+            lease.takes_games = False
+            context.leaving = True
+            await games.renew_lease()
+            for game in list(games.by_id.values()):
+                await game.hand_over(None)
+            return True
+    log.warning("Could not hand every game over; the other nodes will take them once this one has stopped")
+    return False

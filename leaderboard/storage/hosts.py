@@ -1,0 +1,53 @@
+"""A URL may list several hosts, of which one is the primary. Both drivers are pointed at one host at a time."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+Connected = TypeVar("Connected")
+
+
+def urls_by_host(url: str) -> list[str]:
+    """Takes `//a:1,b:2/` and `?host=a,b&port=1,2`, as libpq does."""
+    parts = urlsplit(url)
+    query = dict(parse_qsl(parts.query, keep_blank_values=True))
+    user, at, addresses = parts.netloc.rpartition("@")
+    if "," in addresses:
+        places = [(user + at + address, query) for address in addresses.split(",")]
+    elif "," in query.get("host", ""):
+        hosts, ports = query["host"].split(","), query.get("port", "5432").split(",")
+        pairs = zip(hosts, ports * len(hosts) if len(ports) == 1 else ports, strict=True)
+        places = [(parts.netloc, query | {"host": host, "port": port}) for host, port in pairs]
+    else:
+        return [url]
+    primary = {"target_session_attrs": "primary"}
+    return [
+        f"{parts.scheme}://{netloc}{parts.path}?{urlencode(fields | primary, quote_via=quote)}"
+        for netloc, fields in places
+    ]
+
+
+class Hosts:
+    """Left to itself, asyncpg spends its whole timeout on a silent host, and stops at one that is starting up."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._last_good = ""
+
+    async def connect(
+        self, connect: Callable[[str], Awaitable[Connected]], errors: tuple[type[Exception], ...]
+    ) -> Connected:
+        failures: list[Exception] = []
+        for url in sorted(urls_by_host(self._url), key=lambda url: url != self._last_good):
+            try:
+                connection = await connect(url)
+            except errors as error:
+                failures.append(error)
+                if self._last_good == url:
+                    self._last_good = ""
+            else:
+                self._last_good = url
+                return connection
+        if len(failures) == 1:
+            raise failures[0]
+        raise ConnectionError("no host is the primary: " + "; ".join(str(each) or repr(each) for each in failures))
