@@ -91,6 +91,15 @@ async def test_hiding_counts_until_the_ranks_are_final_by_the_clock(start_node):
     assert_problem(await api.get("boards/arena/entries/late?period=1"), 404, "entry_not_found")
 
 
+async def test_a_player_who_comes_back_competes_for_a_limited_place(api):
+    await api.make_board(max_entries=2)
+    await api.submit_all({"ada": 3, "bob": 2})
+    await api.put("players/ada/hidden")
+    assert (await api.submit("cy", 1))["rank"] == 2
+    await api.delete("players/ada/hidden")
+    assert await api.players() == ["ada", "bob"]
+
+
 async def test_a_hidden_player_plays_by_the_present_rules(api):
     await api.make_board(operator="sum", subscores=[{"operator": "latest"}])
     await api.put("players/ada/hidden")

@@ -54,6 +54,23 @@ async def test_a_stop_over_many_resets_closes_one_period(start_node, own_databas
     assert await closes(node.api) == [("arena", 1)]
 
 
+async def test_writes_across_resets_by_the_real_clock_each_count_in_one_period(node, api, database):
+    await api.make_board("all-time", operator="sum")
+    await api.make_board("recent", operator="sum", window={"length": "PT1S", "step": "PT1S"})
+    await api.make_board(operator="sum", reset={"cron": "* * * * * *"}, feeds=["all-time", "recent"])
+
+    async def write():
+        while len(await closes(api)) < 2:
+            await api.submit_all({f"p{number}": 1 for number in range(100)})
+
+    await asyncio.gather(*(write() for _ in range(4)))
+    body_of(await api.patch("boards/arena", json={"ends_at": "2001-01-01T00:00:00Z"}))
+    await caught_up(node)
+    totals = database.sql("SELECT player, sum(score) FROM standings WHERE closed GROUP BY player")
+    assert dict(totals) == await api.scores("all-time")
+    await until_equal(lambda: api.scores("recent"), {})
+
+
 async def test_a_game_that_nobody_asks_for_still_closes(node, api, database):
     await api.make_board(reset={"every": "PT1H"}, settle_after="PT1M")
     await api.submit("ada", 10)

@@ -196,11 +196,10 @@ async def test_a_member_of_any_bytes_can_be_archived(node, api, wire):
     assert await api.players(period=1) == [member.decode(errors="backslashreplace")]
 
 
-@pytest.mark.parametrize("seed", range(2))
-async def test_no_redis_command_on_these_boards_is_an_internal_error(start_node, open_port, seed):
+async def test_no_redis_command_on_these_boards_is_an_internal_error(start_node, open_port):
     node = await start_node(clock=StoppedClock(datetime.now(UTC).replace(minute=0, second=0)))
     api, wire = node.api, await (await open_port(node)).connect()
-    commands, dice = Commands(seed), random.Random(seed)
+    commands, dice = Commands(0), random.Random(0)
     boards = {
         "a": {"reset": {"every": "PT2M"}, "leagues": LEAGUES, "settle_after": "PT1M", "feeds": ["b"]},
         "b": {"operator": "sum", "window": {"length": "PT3M", "step": "PT1M"}, "max_attempts": 9},

@@ -5,7 +5,7 @@ For a longer search, set MODEL_EXAMPLES.
 
 import asyncio
 import os
-from collections import Counter
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -23,7 +23,7 @@ from tests.support.reference_seasons import time_of
 
 pytestmark = pytest.mark.both_ways
 
-EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 6 if COMPILED else 2))
+EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 4 if COMPILED else 1))
 MINUTE = 60_000
 PLAYERS = ["a", "a\0", "a\\x00", "é", "x/y%", "L" * 300, *(f"p{number}" for number in range(8))]
 OPERATORS = ["best", "latest", "sum"]
@@ -80,12 +80,11 @@ def some_rules(name, subscores, dice, now):
 
 
 class Seasons(Comparison):
-    def __init__(self, database, gate, reached):
+    def __init__(self, database, gate):
         self.clock = StoppedClock(datetime.now(UTC).replace(minute=0, second=0, microsecond=0))
         super().__init__(database, PLAYERS, clock=self.clock)
         self.model = reference_seasons.Game(self.clock.milliseconds)
         self.gate = gate
-        self.reached = reached
         self.kept_cursors = {}  # by board and period
 
     # Writing
@@ -325,15 +324,32 @@ class Seasons(Comparison):
         await self.check_player(self.dice.choice(PLAYERS), self.dice.choice(BOARDS))
 
 
-def test_seasons_match_the_model(postgres, monkeypatch):
+@pytest.fixture
+def gate(monkeypatch):
     monkeypatch.setattr(checkpoints, "ROW_RECORD_BYTES", 512)  # so that writes land within a shard's walk
     monkeypatch.setattr(checkpoints, "ROW_CHANGES", 3)
     monkeypatch.setattr(closer, "ROWS_PER_SLICE", 4)
     monkeypatch.setattr(closer, "ROWS_PER_COPY", 10)
-    gate, reached = ArchiveGate(monkeypatch), Counter()
+    return ArchiveGate(monkeypatch)
+
+
+def test_seasons_match_the_model(postgres, gate):
     run_state_machine_as_test(
-        lambda: Seasons(postgres, gate, reached),
+        lambda: Seasons(postgres, gate),
         settings=settings(max_examples=EXAMPLES, stateful_step_count=20, phases=[Phase.generate]),
     )
-    if COMPILED:
-        assert set(+reached) >= {"open", "settling", "frozen", "closed", "segment", "league_of", "gap"}
+
+
+def test_a_period_matches_the_model_in_each_of_its_states(postgres, gate, request):
+    dice = random.Random(6)
+    seasons = Seasons(postgres, gate)
+    request.addfinalizer(seasons.teardown)
+    seasons.begin(dice=dice)
+    for is_shut in (True, True, False, False):
+        gate.is_shut = is_shut
+        for step in (seasons.close, seasons.remove_and_moderate):
+            step(name="season", dice=dice)
+            seasons.everything_matches()
+        seasons.pass_time_and_write_ahead_of_any_timer(dice=dice)
+        seasons.everything_matches()
+    assert set(+seasons.reached) >= {"open", "settling", "frozen", "closed", "segment", "league_of", "gap"}

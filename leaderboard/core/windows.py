@@ -29,6 +29,8 @@ from .shards import Shard
 from .writer import ADD, QUIET, Overflow, Writer, add_results
 
 WALKED_ENTRIES: Final = 100000
+# Working a player out looks into every step. Past this many steps, a player counts as several.
+STEPS_PER_PLAYER: Final = 64
 
 window_total = declare(Buffer, Buffer())
 window_player = declare(Buffer, Buffer())
@@ -157,7 +159,7 @@ def expire_steps(writer: Writer, number: i64, after: i64, steps: dict[int, Board
             window_player.size = 0
             append_bare(window_player, shard.index.entries, after)
             work_out_again(writer, board, shard, window_player, 0)
-            most -= 1
-            if most == 0:
+            most -= 1 + board.layout.steps // STEPS_PER_PLAYER
+            if most <= 0:
                 break
     return after
