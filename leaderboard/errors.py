@@ -56,6 +56,10 @@ class HeadersTooLarge(Problem):
     status = 431
 
 
+class MemoryFull(Problem):
+    status = 507
+
+
 class Unavailable(Problem):
     """Try again later. The request changed nothing."""
 

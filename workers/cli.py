@@ -57,6 +57,11 @@ main.add_command(status)
 @setting("--retention-days", "Days of log to keep, today included.", click.IntRange(1, 3650))
 @setting("--idempotency-hours", "How long a key is remembered.", click.FloatRange(0, 24 * 365, min_open=True))
 @setting("--standings-top", "Rows of each board in the SQL relation `standings`.", click.IntRange(0, 10_000))
+@setting(
+    "--memory-megabytes",
+    "Near this, writes that add data are refused. By default 70% of the machine or container.",
+    click.IntRange(64),
+)
 @setting("--cache-megabytes", "Memory for rendered pages.", click.IntRange(0))
 @setting("--checkpoint-seconds", "The longest that a changed game goes without one.", click.FloatRange(0))
 def serve(**given: Any) -> None:

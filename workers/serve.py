@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from leaderboard.core import COMPILED
@@ -123,7 +124,7 @@ async def _listen(
     stack: AsyncExitStack,
     listener: socket.socket,
     tls: ssl.SSLContext | None,
-    protocol: Callable[[], asyncio.Protocol],
+    protocol: Callable[[], Any],
     drain: Callable[[], Awaitable[None]],
 ) -> asyncio.Server:
     loop = asyncio.get_running_loop()

@@ -216,6 +216,17 @@ class Buffer:
         self.set_word(self.extend(8), value)
 
     @cfunc
+    @inline
+    def append_digits(self, number: i64) -> None:
+        """A number that is not negative, in decimal."""
+        start: i64 = self.extend(digit_count(number))
+        at: i64 = self.size
+        while at > start:
+            at -= 1
+            self.set_u8(at, 48 + number % 10)
+            number //= 10
+
+    @cfunc
     def zero(self, at: i64, length: i64) -> None:
         self._check(at, length)
         if cython.compiled:
@@ -295,6 +306,16 @@ class Buffer:
                 place += step & -((step < cast(cython.int, count)) & (words[step] == cast(cython.int, value)))
             return place
         return struct.unpack_from(f"<{count}I", self._memory, at).index(value)
+
+
+@cfunc
+@inline
+def digit_count(number: i64) -> i64:
+    count: i64 = 1
+    while number >= 10:
+        number //= 10
+        count += 1
+    return count
 
 
 @ccall

@@ -152,7 +152,7 @@ class Call:
         except CommandError as error:
             self.reply.error(error.args[0])
         except Problem as problem:
-            self.reply.error(b"ERR " + problem.detail.encode())
+            self.reply.error((b"OOM " if problem.status == 507 else b"ERR ") + problem.detail.encode())
 
     # For handlers
 
@@ -314,6 +314,8 @@ class Call:
             else:
                 self._values.append_word(value_of_double(self._double(argument)))
             check_length(b"member", parser.length(argument + 1))
+            if self.writer.shards.is_full and not mode & ONLY_EXISTING:
+                self.writer.shards.check_room(board, parser.argument(argument + 1))
         if check_kind(board, False) is None and not mode & ONLY_EXISTING:
             board = self.create(parser.argument(1), SORTED_SET_LAYOUT)
 

@@ -6,7 +6,7 @@ from typing import Any, Final
 import cython
 from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, longlong as i64
 
-from .buffer import Buffer
+from .buffer import Buffer, digit_count
 from .entry import PLAYER_AT, player_length
 from .layout import Layout, double_of_value
 from .ranked import Members
@@ -60,16 +60,6 @@ class ExactScore:
         self.value = value
 
 
-@cfunc
-@inline
-def digit_count(number: i64) -> i64:
-    count: i64 = 1
-    while number >= 10:
-        number //= 10
-        count += 1
-    return count
-
-
 @final
 @cython.no_gc
 @cclass
@@ -89,21 +79,15 @@ class Reply:
 
     @cfunc
     @inline
-    def _digits(self, number: i64, count: i64) -> None:
-        """A number that is not negative, and the end of the line."""
-        at: i64 = self.buffer.extend(count + 2) + count
-        self.buffer.set_u16(at, CRLF)
-        while count:
-            at -= 1
-            count -= 1
-            self.buffer.set_u8(at, 48 + number % 10)
-            number //= 10
+    def _digits(self, number: i64) -> None:
+        self.buffer.append_digits(number)
+        self.buffer.set_u16(self.buffer.extend(2), CRLF)
 
     @cfunc
     def line(self, sign: i64, number: i64) -> None:
         self.buffer.set_u8(self.buffer.extend(1), sign)
         if number >= 0:
-            self._digits(number, digit_count(number))
+            self._digits(number)
         else:
             self.buffer.append(b"%d\r\n" % number)
 
@@ -152,12 +136,11 @@ class Reply:
             self._number(spell_double(number))
             return
         whole: i64 = cython.cast(i64, number)
-        count: i64 = digit_count(whole)
         if self.resp3:
             self.buffer.set_u8(self.buffer.extend(1), 44)  # ,
         else:
-            self.line(36, count)
-        self._digits(whole, count)
+            self.line(36, digit_count(whole))
+        self._digits(whole)
 
     @cfunc
     @inline

@@ -11,7 +11,7 @@ from sortedcontainers import SortedList
 
 from leaderboard import limits
 from leaderboard.changes import BoardState, encode_change
-from leaderboard.errors import Conflict
+from leaderboard.errors import Conflict, MemoryFull
 
 from .board import ERASED, SEALED, SHADOW, SHADOW_ID_BIT, STEP, Board
 from .buffer import Buffer
@@ -67,6 +67,7 @@ class Shards(State):
     dropped_entries = declare(i64, visibility="public")  # of dropped boards, until swept
 
     ordered = declare(bint, visibility="readonly")  # whether every shard's index is
+    is_full = declare(bint, visibility="public")  # whether the node is near its memory limit
     order_reads = declare(i64, visibility="public")
     now = declare(i64, visibility="readonly")  # Unix milliseconds, the same throughout a request
     # Deleted boards that have had more than one period, until a commit dooms those.
@@ -76,7 +77,7 @@ class Shards(State):
 
     def __init__(self, clock: Callable[[], int]) -> None:
         State.__init__(self, clock)
-        self.ordered = False
+        self.ordered = self.is_full = False
         self.order_reads = 0
         self.now = 0
         self.dropped_series = []
@@ -197,6 +198,8 @@ class Shards(State):
 
     def next_due(self, after: i64 = 0) -> int:
         """The next time that the game needs an owner even if nobody calls, or 0."""
+        if self.timed_boards == 0:
+            return 0
         times = [time for queue in self._due if queue for time, _ in itertools.islice(queue.irange((after + 1,)), 1)]
         return min(times) if times else 0
 
@@ -272,6 +275,15 @@ class Shards(State):
         append_change(buffer, self.buffered_records, self.stamp + 1, encode_change(change))
         self.logged(buffer.size - start)
         self.apply_change(change)
+
+    @ccall
+    def check_room(self, board: Board | None, player: bytes) -> None:
+        """Call it before changing anything, for each entry that a caller asks to set."""
+        if self.is_full and self.extra_for(board, player) is None:
+            raise MemoryFull(
+                "memory_full",
+                "The server is near its memory limit, and takes no new entries or boards. Nothing was changed.",
+            )
 
     def next_board_id(self) -> int:
         if self.last_board_id >= limits.BOARD_IDS_PER_GAME:

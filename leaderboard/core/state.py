@@ -27,6 +27,8 @@ class State:
     hidden: Board | None
     last_board_id = declare(i64, visibility="readonly")
     changes = declare(i64, visibility="readonly")  # how many have been applied
+    revocations = declare(i64, visibility="readonly")
+    timed_boards = declare(i64, visibility="readonly")  # that wait for the clock
 
     def __init__(self, clock: Callable[[], int]) -> None:
         self._clock = clock
@@ -35,7 +37,7 @@ class State:
         self._inner = {}
         self._keys = {}
         self.hidden = None
-        self.last_board_id = self.changes = 0
+        self.last_board_id = self.changes = self.revocations = self.timed_boards = 0
 
     @ccall
     def board(self, name: bytes) -> Board | None:
@@ -117,6 +119,7 @@ class State:
             self._keys[change.id] = change
         elif type(change) is KeyRevoked:
             self._keys.pop(change.id, None)
+            self.revocations += 1
         else:
             self.last_board_id = max(self.last_board_id, change.last_board_id)
             self.expect_entries(change.entries)
@@ -134,6 +137,7 @@ class State:
         holder: Board | None = self._holder(board)
         if holder is not None:
             self._unlist(holder)
+        self.timed_boards += board.due_at != 0
         if board.role == NAMED:
             self._names[board.name] = board
         else:
@@ -151,6 +155,7 @@ class State:
         else:
             del self._inner[board.parent << 4 | board.role]
             self.hidden = self.inner_board(HIDDEN, 0)
+        self.timed_boards -= board.due_at != 0
         self.board_unlisted(board)
 
     # What shards and view each do in their own way.

@@ -151,6 +151,7 @@ class Submissions:
     ) -> None:
         layout: Layout = board.layout
         value: i64 = layout.submitted_value(submission.score)
+        self._writer.shards.check_room(board, player)
         at: i64 = append_entry(self._packed, layout.flags, value ^ layout.inversion, 0, player)
         layout.append_subscores(self._packed, submission.subscores)
         if extra is not None:

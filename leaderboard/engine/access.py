@@ -17,6 +17,9 @@ from .games import Games
 from .idempotency import Attempt
 from .owner import Owner, Written
 
+KNOWN_HEADERS = 10_000
+KNOWN_HEADER_BYTES = 512
+
 _GAME_KEY = re.compile(rb"lb_([0-9]{1,9})_([0-9a-f]{16})_[0-9a-f]{40}")
 
 
@@ -42,6 +45,11 @@ class Caller:
 ADMIN = Caller(None, ("admin",))
 
 
+def key_in(authorization: bytes) -> bytes:
+    scheme, _, key = authorization.partition(b" ")
+    return key.strip() if scheme.lower() == b"bearer" else b""
+
+
 def bad_key() -> Unauthorized:
     return Unauthorized("unauthorized", "Authorization: Send `Bearer KEY`, with a key that has not been revoked.")
 
@@ -52,6 +60,26 @@ class Access:
         self.open_to_all = admin_key is None
         self._games = games
         self._admin_key = (admin_key or "").encode()
+        # Working a key out costs a fifth of a read. Only headers with a valid key are kept.
+        self._known: dict[bytes, tuple[Caller, int, int]] = {}
+
+    def recognise_header(self, authorization: bytes) -> Caller | None:
+        if known := self._known.get(authorization):
+            caller, generation, changes = known
+            game = caller.game
+            if game is None or (
+                generation == game.replica.generation and changes == game.replica.view.revocations and not game.closed
+            ):
+                return caller
+        found = self.recognise(key_in(authorization))
+        if len(self._known) >= KNOWN_HEADERS or known:
+            self._known.clear()
+        if found is not None and len(authorization) < KNOWN_HEADER_BYTES:
+            self._known[authorization] = (
+                found,
+                *((found.game.replica.generation, found.game.replica.view.revocations) if found.game else (0, 0)),
+            )
+        return found
 
     def recognise(self, key: bytes) -> Caller | None:
         """The caller, if the views at hand know the key. Otherwise `identify` has the last word."""

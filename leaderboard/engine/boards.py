@@ -55,6 +55,7 @@ async def put_board(game: Game, name: str, rules: Rules, attempt: Attempt | None
     def change(owner: Owner) -> tuple[bool, Description]:
         board = owner.shards.board(encoded_name)
         if board is None:
+            owner.shards.check_room(None, b"")
             check_feeds(owner.shards, encoded_name, rules)
             return True, describe(owner.shards.create(encoded_name, layout))
         _refuse_redis_keys(board)

@@ -24,6 +24,7 @@ class Context:
         self.metrics = Metrics()
         self.lease = Lease(database, settings)
         self.leaving = False  # whether it is handing its games over, in order to stop
+        self.memory_is_full = False
         self.streaming = False  # whether every new commit reaches this node
         self.resp_port: int | None = None  # where this node speaks the Redis protocol
         self._tasks: set[asyncio.Task[Any]] = set()

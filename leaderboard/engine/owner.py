@@ -43,6 +43,7 @@ class Owner:
         self.epoch = epoch
         self.shards = recovered.shards
         self.shards.advance_time(recovered.head.stamp)
+        self.shards.is_full = context.memory_is_full
         self.writer = Writer(self.shards)
         self.submissions = Submissions(self.writer)
         self.committer = Committer(context, game_id, epoch, self.shards, recovered.head, replica)

@@ -5,6 +5,8 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from leaderboard.core.replay import Replay
 from leaderboard.core.rows import MIXED, Commit, commit_of
 from leaderboard.core.shards import Shards
@@ -20,8 +22,7 @@ SLICE_RECORDS = 8192
 SLICE_SORT_STEPS = 200_000
 
 
-@dataclass(frozen=True, slots=True)
-class Head:
+class Head(Struct, frozen=True, gc=False):
     """A point in a game's history."""
 
     version: int = 0

@@ -119,6 +119,15 @@ def _as_it_stands(game: Game, name: str, player: str) -> Result:
 
 def _result(entry: Entry, rank: int | None, changed: bool, version: int) -> Result:
     return Result(
-        *(entry.player, entry.score, entry.subscores, entry.metadata, rank, entry.achieved_at, changed, version),
-        *(entry.attempts, entry.segments, entry.league),
+        entry.player,
+        entry.score,
+        entry.subscores,
+        entry.metadata,
+        rank,
+        entry.achieved_at,
+        changed,
+        version,
+        entry.attempts,
+        entry.segments,
+        entry.league,
     )

@@ -13,6 +13,7 @@ class Settings:
     retention_days: int = 7
     idempotency_hours: float = 24
     standings_top: int = 1000
+    memory_megabytes: int | None = None  # by default, a share of the machine's or the container's
     cache_megabytes: int = 32
     checkpoint_seconds: float = 600
     max_clock_skew_seconds: float = 10

@@ -1,5 +1,6 @@
 """Takes a request to its route: the key, the game, how fresh a read must be, and what went wrong."""
 
+import asyncio
 import ipaddress
 import ssl
 import time
@@ -39,6 +40,9 @@ class App:
         self._access = access
         self._tallies: dict[tuple[Route | None, int], Tally] = {}
 
+    def knows_caller(self, headers: dict[bytes, bytes]) -> bool:
+        return self._access.recognise_header(headers.get(b"authorization", b"")) is not None
+
     def __call__(self, request: Request) -> Answer:
         started = time.perf_counter()
         route = None
@@ -56,10 +60,14 @@ class App:
     async def _finish(
         self, request: Request, route: Route | None, started: float, answer: Coroutine[Any, Any, Response]
     ) -> Response:
+        """A connection runs this outside any task until it sleeps. Drivers and timeouts need one."""
         try:
             try:
+                if route is None or not route.awaits_only_futures:
+                    await asyncio.sleep(0)
                 return self._counted(route, started, await answer)
             except Unavailable as refusal:
+                await asyncio.sleep(0)
                 return self._counted(route, started, await self._send_on(request, route, refusal))
         except Exception as error:
             return self._counted(route, started, _failure(route, error))
@@ -82,7 +90,7 @@ class App:
         call = Call(request, route, names, None, self._games)
         if self._access.open_to_all:
             _refuse_other_sites(request)
-        caller = self._access.recognise(bearer_key(request)) if route.scope else ADMIN
+        caller = self._access.recognise_header(request.headers.get(b"authorization", b"")) if route.scope else ADMIN
         game = self._games.loaded(names[0]) if route.kind != "server" else None
         if caller is None or (game is None and route.kind != "server"):
             return self._begin_slowly(call, query)
@@ -94,6 +102,7 @@ class App:
         return self._run(call, query)
 
     async def _begin_slowly(self, call: Call, query: bytes) -> Response:
+        await asyncio.sleep(0)
         call.caller = await self._access.identify(bearer_key(call.request))
         self._authorise(call)
         if call.route.kind != "server":
@@ -110,7 +119,12 @@ class App:
             answer: Answer = call.route.handler(call)
             return answer
         game = call.game
-        if freshness is None and game.replica.version >= game.acknowledged_version() and not _awaits_clock(call):
+        replica = game.replica
+        if (
+            freshness is None
+            and replica.version >= game.acknowledged_version()
+            and not (replica.view.timed_boards and _awaits_clock(call))
+        ):
             return _read(call, game.can_vouch())
         return _read_when_fresh(call, freshness or Freshness())
 
@@ -126,7 +140,7 @@ class App:
 def _awaits_clock(call: Call) -> bool:
     view, upkeep = call.game.replica.view, call.game.upkeep
     board = view.board(call.names[1].encode()) if call.route.is_of_board else None
-    if board is None or not (board.due_at or board.layout.steps) or not is_behind_clock(view, board):
+    if board is None or not is_behind_clock(view, board):
         return False
     return 0 < board.due_at <= view.milliseconds() or not (upkeep and upkeep.is_expiring_slowly())
 

@@ -17,7 +17,7 @@ from leaderboard.rules import Rules, Score
 
 from .answers import B, G, ListQuery, listed, written
 from .messages import JSON, Response, json_response
-from .routing import Call, route
+from .routing import Call, needs_no_task, route
 
 _PERIOD_CURSOR = struct.Struct("<i")
 
@@ -95,6 +95,9 @@ async def submit(call: Call) -> Response:
     if submission.operator:
         _check_corrections(call, [submission])
     return written(await scores.submit(call.game, call.names[1], submission, call.attempt()))
+
+
+needs_no_task(f"POST {B}/scores")
 
 
 @route(f"POST {G}/scores", "write", "write")

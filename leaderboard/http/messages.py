@@ -4,6 +4,7 @@ from http import HTTPStatus
 from typing import Any
 
 from leaderboard import codec
+from leaderboard.engine.access import key_in
 from leaderboard.errors import Problem, Unauthorized, Unavailable
 from leaderboard.model import Request as Request
 
@@ -14,8 +15,7 @@ Response = tuple[int, bytes, bytes]
 
 
 def bearer_key(request: Request) -> bytes:
-    scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
-    return key.strip() if scheme.lower() == b"bearer" else b""
+    return key_in(request.headers.get(b"authorization", b""))
 
 
 def json_response(value: Any, status: int = 200, headers: bytes = b"") -> Response:

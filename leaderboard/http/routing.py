@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from leaderboard import codec
-from leaderboard.core.http_parts import split_path
+from leaderboard.core.http_reader import split_path
 from leaderboard.engine.access import Caller
 from leaderboard.engine.game import Game
 from leaderboard.engine.games import Games
@@ -43,6 +43,7 @@ class Route:
     # A read starts from a game's view. An operation on the server needs no game loaded.
     kind: Literal["read", "write", "server"]
     query: type[Body] = NoQuery
+    awaits_only_futures: bool = False  # and so needs no task
 
     def __post_init__(self) -> None:
         self.is_of_board = "{board}" in self.pattern
@@ -83,6 +84,12 @@ def route(
         return handler
 
     return register
+
+
+def needs_no_task(line: str) -> None:
+    """Mark a route that never waits for a driver or a timeout, only for plain futures."""
+    method, pattern = line.split()
+    routes_at(pattern.encode())[0][method.encode()].awaits_only_futures = True
 
 
 def routes_at(path: bytes) -> tuple[dict[bytes, Route], list[str]]:

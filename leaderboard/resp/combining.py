@@ -121,6 +121,8 @@ def _difference(inputs: Inputs) -> Scores:
 def _store(call: Call, key: bytes, scores: Scores) -> int:
     check_length(b"key", len(key))
     check_fits_a_commit(call, list(scores))
+    if scores:
+        call.shards().check_room(None, b"")
     if present := call.state.board(key):
         if present.layout.kind == RULED:
             raise CommandError(b"ERR the destination is a board made over HTTP, and this would replace its rules")

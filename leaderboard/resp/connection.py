@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 from leaderboard import limits
+from leaderboard.core.outbox import Outbox
 from leaderboard.core.resp_pipeline import (
     NEEDS_ALONE,
     NEEDS_ORDER,
@@ -17,6 +18,7 @@ from leaderboard.core.resp_pipeline import (
     Replies,
 )
 from leaderboard.core.resp_reply import CommandError
+from leaderboard.door import DOOR
 from leaderboard.engine.access import ADMIN, Access, Caller
 from leaderboard.engine.committer import VIEW_SECONDS, outcome_unknown
 from leaderboard.engine.context import log
@@ -53,6 +55,7 @@ class RespServer:
         self.connections: set[Connection] = set()
         self.ids = itertools.count(1)
         self.seconds = 0  # a coarse clock, so that no command needs a timer
+        self.outbox = Outbox(asyncio.get_running_loop().call_soon)
         self.closing = False
         self.watched: set[Connection | Parting] = set()  # those with a deadline
         self._tick()
@@ -73,6 +76,7 @@ class RespServer:
         while self.seconds < until and any(connection.held for connection in self.connections):
             await asyncio.sleep(0.01)
         self._timer.cancel()
+        self.outbox.flush()
         for connection in self.connections | self.watched:
             connection.transport.close()
 
@@ -138,10 +142,14 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.server.connections.add(self)
+        has_room = DOOR.enter(self.transport)
         self.start_afresh()
+        if not has_room:
+            self.close_with(b"ERR max number of clients reached")
 
     def connection_lost(self, error: Exception | None) -> None:
         self._ended = True
+        DOOR.leave(self.transport)
         self.server.connections.discard(self)
         self.server.watched.discard(self)
         self.pipeline.end_transaction()
@@ -182,6 +190,7 @@ class Connection(asyncio.Protocol):
         """No reply may be held. Nothing more runs."""
         if error:
             self._say(CommandError(error))
+        self.server.outbox.flush()
         self._pause(False)
         self.connection_lost(None)
         if not self.transport.is_closing():
@@ -205,6 +214,8 @@ class Connection(asyncio.Protocol):
     def admit(self, caller: Caller | None, key: bytes) -> None:
         self.caller, self._key = caller, key
         self._key_checked_at = (0, 0)
+        if caller is not None:
+            DOOR.recognise(self.transport)
         # Some clients send a whole pipeline before they read, so replies may pile up this far.
         most = limits.UNREAD_REPLY_BYTES if caller else STRANGER_REPLY_BYTES
         self.transport.set_write_buffer_limits(most, most // 2)
@@ -273,8 +284,8 @@ class Connection(asyncio.Protocol):
         elif self.held:
             self.held.append(Held(self, pipeline.take_replies(), True))
             self._stalled = len(self.held) >= WAITING_RUNS
-        elif not self.transport.is_closing():
-            self.transport.write(pipeline.take_bytes())
+        else:
+            self.server.outbox.send(self.transport, pipeline.take_bytes())
         if stop != RAN_ALL or self._input_ended or pipeline.parser.failure is not None:
             self._get_past(stop)
         elif self._paused:
@@ -288,9 +299,7 @@ class Connection(asyncio.Protocol):
     def send_held(self) -> None:
         held = self.held
         while held and held[0].committed and not held[0].replies.has_gaps:
-            content = held.popleft().replies.content
-            if not self.transport.is_closing():
-                self.transport.write(content)
+            self.server.outbox.send(self.transport, held.popleft().replies.content)
         if self._stalled and not held:
             self._stalled = False
             asyncio.get_running_loop().call_soon(self._advance)
@@ -365,5 +374,4 @@ class Connection(asyncio.Protocol):
             reply.error(value.args[0])
         else:
             reply.value(value)
-        if not self.transport.is_closing():
-            self.transport.write(reply.take())
+        self.server.outbox.send(self.transport, reply.take())

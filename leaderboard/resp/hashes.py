@@ -20,6 +20,8 @@ def _set(call: Call, key: bytes, pairs: tuple[bytes, ...], mode: int = 0) -> int
     check_length(b"field", max(map(len, pairs[::2])))
     if max(map(len, pairs[1::2])) > limits.HASH_VALUE_BYTES:
         raise CommandError(b"ERR value is longer than %d bytes" % limits.HASH_VALUE_BYTES)
+    for field in pairs[::2] if call.shards().is_full else ():
+        call.shards().check_room(board, field)
     board = board or call.create(key, HASH_LAYOUT)
     if mode != ONLY_NEW:
         call.trip_watches(board)  # as in Redis, even if every value stays the same

@@ -7,7 +7,7 @@ from typing import Any
 
 from leaderboard import limits
 from leaderboard.core import resp_call
-from leaderboard.core.board import Board
+from leaderboard.core.board import SHADOW, Board
 from leaderboard.core.layout import RULED
 from leaderboard.core.resp_call import READS, WRITES, WRITES_BY_ORDER, Call
 from leaderboard.core.resp_reply import (
@@ -137,7 +137,7 @@ def _correctable(call: Call, key: bytes) -> Board | None:
 
 def _remove(call: Call, board: Board, members: list[bytes]) -> int:
     """The members are distinct, and all there."""
-    if len(members) == board.count and board.layout.kind != RULED:
+    if len(members) == board.count and board.layout.kind != RULED and not call.state.inner_board(SHADOW, board.id):
         call.shards().drop(board)
     else:
         check_fits_a_commit(call, members)

@@ -1,17 +1,35 @@
 """The steps of an HTTP request that every one takes: gathering it from the parser, and splitting its path."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Final
 from urllib.parse import unquote_to_bytes
 
-from cython import bint, cclass, declare, final, longlong as i64
+from cython import bint, cclass, cfunc, declare, final, inline, longlong as i64
 
 from leaderboard import limits
-from leaderboard.errors import HeadersTooLarge, Problem, TooLarge
+from leaderboard.errors import HeadersTooLarge, Problem, TooLarge, Unavailable
 from leaderboard.model import Request
 
 MOST_HEADER_BYTES = declare(i64, limits.HEADER_BYTES)
 MOST_BODY_BYTES = declare(i64, limits.BODY_BYTES)
-SMALL_PIECE_BYTES = declare(i64, 1024)
+SMALL_PIECE_BYTES: Final = 1024
+SMALL_BODY_BYTES: Final = 16384
+
+
+@final
+@cclass
+class BodyBudget:
+    """The memory for large bodies, from their first byte until they are answered.
+
+    Callers without a known key have a small share of their own, so they cannot use up the others'.
+    """
+
+    _knows_caller: Callable[[dict[bytes, bytes]], bool]
+    _left: list[int]  # for strangers, and for the known
+
+    def __init__(self, knows_caller: Callable[[dict[bytes, bytes]], bool]) -> None:
+        self._knows_caller = knows_caller
+        self._left = [2 * limits.BODY_BYTES, limits.WAITING_BODY_BYTES]
 
 
 @final
@@ -19,7 +37,7 @@ SMALL_PIECE_BYTES = declare(i64, 1024)
 class RequestReader:
     """Takes httptools's callbacks, and keeps a request within the limits."""
 
-    parser = declare(object, visibility="public")
+    parser: Any
     target = declare(bytes, visibility="public")
     headers = declare(dict[bytes, bytes], visibility="readonly")
     expects_continue = declare(bint, visibility="public")
@@ -29,20 +47,27 @@ class RequestReader:
     _head_bytes: i64  # that the parser has handed over
     _held_bytes: i64  # received since it last handed anything over, which it may be holding
     _in_body: bint
+    _budget: BodyBudget
+    _share: i64  # of the budget
+    _reserved_bytes: i64
+    _promised_bytes: i64  # of those, for the body that is arriving
 
-    def __init__(self, requests: Any) -> None:
+    def __init__(self, requests: Any, budget: BodyBudget) -> None:
         """Each whole request is appended to `requests`."""
         self._requests = requests
         self.target = b""
         self.headers = {}
         self.expects_continue = self._in_body = False
         self._body = []
+        self._budget = budget
+        self._share = self._reserved_bytes = self._promised_bytes = 0
         self._body_bytes = self._head_bytes = self._held_bytes = 0
 
-    def feed(self, data: bytes) -> bool:
+    @cfunc
+    def feed(self, data: bytes) -> bint:
         """Whether it ends within a request."""
         self._held_bytes += len(data)
-        self.parser.feed_data(data)  # type: ignore[attr-defined]
+        self.parser.feed_data(data)
         if self._held_bytes > MOST_HEADER_BYTES:
             raise head_too_large()
         return self._held_bytes > 0 or len(self.target) > 0
@@ -64,15 +89,43 @@ class RequestReader:
         self._in_body = True
         self._held_bytes = 0
         length = self.headers.get(b"content-length")
-        if length is not None and len(length) > 6 and int(length.strip().lstrip(b"0") or 0) > MOST_BODY_BYTES:
-            raise body_too_large()
+        if length is not None and len(length) > 4:
+            self._expect_body(min(int(length.strip().lstrip(b"0") or 0), MOST_BODY_BYTES + 1))
         self.expects_continue = b"expect" in self.headers
+
+    @cfunc
+    def _expect_body(self, size: i64) -> None:
+        if size > MOST_BODY_BYTES:
+            raise TooLarge(
+                "limit_exceeded", f"The body may have {limits.BODY_BYTES} bytes at most. Send smaller batches."
+            )
+        if size <= max(self._promised_bytes, SMALL_BODY_BYTES):
+            return
+        if self._reserved_bytes == 0:
+            self._share = self._budget._knows_caller(self.headers)
+        if size - self._promised_bytes > self._budget._left[self._share]:
+            raise Unavailable("overloaded", "Too many large requests are waiting. Nothing was changed; try again.")
+        self._budget._left[self._share] -= size - self._promised_bytes
+        self._reserved_bytes += size - self._promised_bytes
+        self._promised_bytes = size
+
+    @cfunc
+    def drop_body(self) -> None:
+        self._body.clear()
+        self._promised_bytes = 0
+
+    @cfunc
+    @inline
+    def release(self) -> None:
+        """Every whole request has been answered."""
+        if self._reserved_bytes > self._promised_bytes:
+            self._budget._left[self._share] += self._reserved_bytes - self._promised_bytes
+            self._reserved_bytes = self._promised_bytes
 
     def on_body(self, piece: bytes) -> None:
         self._body_bytes += len(piece)
         self._held_bytes = 0
-        if self._body_bytes > MOST_BODY_BYTES:
-            raise body_too_large()
+        self._expect_body(self._body_bytes)
         if self._body and len(self._body[-1]) < SMALL_PIECE_BYTES:  # each would cost far more than its size
             self._body[-1] += piece
         else:
@@ -86,7 +139,7 @@ class RequestReader:
             return
         body: bytes = b"".join(self._body)
         self._requests.append(Request(parser.get_method(), self.target, self.headers, body, parser.should_keep_alive()))
-        self._body.clear()
+        self.drop_body()
         self.target = b""
         self.headers = {}
         self.expects_continue = False
@@ -94,10 +147,6 @@ class RequestReader:
 
 def head_too_large() -> Problem:
     return HeadersTooLarge("limit_exceeded", f"The path and headers may have {limits.HEADER_BYTES} bytes at most.")
-
-
-def body_too_large() -> Problem:
-    return TooLarge("limit_exceeded", f"The body may have {limits.BODY_BYTES} bytes at most. Send smaller batches.")
 
 
 def split_path(path: bytes) -> tuple[bytes, list[str]]:
