@@ -3,8 +3,6 @@
 import random
 from datetime import UTC, datetime
 
-import pytest
-
 from tests.support.api import assert_problem, body_of, segment
 from tests.support.closing import caught_up
 from tests.support.node import StoppedClock
