@@ -45,6 +45,8 @@ NEEDED = {
     f"GET {B}/entries/{{player}}/history": "read",
     f"GET {B}/tiers/{{player}}": "read",
     f"PUT {B}/tiers/{{player}}": "admin",
+    f"GET {G}/jobs": "admin",
+    f"POST {G}/jobs/replay": "admin",
     f"GET {G}/events": "read",
     f"GET {G}/players/{{player}}": "read",
     f"DELETE {G}/players/{{player}}": "admin",

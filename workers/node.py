@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from leaderboard.engine.context import Context, log
 from leaderboard.engine.games import Games
+from leaderboard.engine.jobs import measure_queue
 from leaderboard.engine.lease import RENEW_EVERY_SECONDS
 from leaderboard.engine.settings import Settings
 from leaderboard.errors import Problem, StartupError
@@ -46,6 +47,7 @@ async def running_node(url: str, settings: Settings, replication_url: str | None
             context.spawn(run_janitor(games), "janitor")
             context.spawn(run_waker(games), "waker")
             context.spawn(run_standings(games), "standings")
+            context.spawn(measure_queue(games), "queue gauges")
         yield games
         await _finish_writing(games)
     finally:

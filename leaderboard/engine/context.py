@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ class Context:
         self.memory_is_full = False
         self.streaming = False  # whether every new commit reaches this node
         self.resp_port: int | None = None  # where this node speaks the Redis protocol
+        self.job_wakers: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)  # by kind; saves a poll
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, Result], name: str) -> asyncio.Task[Result]:

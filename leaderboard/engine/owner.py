@@ -79,6 +79,10 @@ class Owner:
             self._receipts.add(attempt, note(value) if note else b"")
         return Written(await committer.next_shown(), value)
 
+    async def has_seen(self, attempt: Attempt | None) -> bool:
+        """Whether a write with this attempt would be a replay."""
+        return attempt is not None and await self._receipts.find(attempt) is not None
+
     async def order_shards(self) -> None:
         """Sort the shards one at a time, ahead of a write that depends on the order."""
 

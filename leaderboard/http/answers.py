@@ -1,6 +1,7 @@
 """What the routes share: their paths' stems, and the shapes of writes and lists."""
 
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from leaderboard.engine import cursors, reads
@@ -14,6 +15,8 @@ Item = TypeVar("Item")
 G = "/v1/games/{game}"
 B = G + "/boards/{board}"
 
+_SERIAL = struct.Struct("<q")
+
 
 class ListQuery(Body, frozen=True):
     limit: reads.Limit = 100
@@ -21,6 +24,14 @@ class ListQuery(Body, frozen=True):
 
     def after(self) -> bytes | None:
         return None if self.cursor is None else cursors.unseal(self.cursor)
+
+    def serial(self, first: int) -> int:
+        """Where a list goes on, if its items have a numeric `id`."""
+        return first if self.cursor is None else int(cursors.unpack(self.cursor, _SERIAL)[0])
+
+
+def serial_key(item: Mapping[str, Any]) -> bytes:
+    return _SERIAL.pack(item["id"])
 
 
 def written(done: Written[Any], value: Any = None, status: int = 200) -> Response:

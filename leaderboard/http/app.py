@@ -15,7 +15,7 @@ from leaderboard.engine.games import Games
 from leaderboard.engine.selection import is_behind_clock
 from leaderboard.errors import Forbidden, MethodNotAllowed, Problem, Unavailable
 
-from . import board_routes, node_routes, player_routes, server_routes  # noqa: F401  # importing them registers them
+from . import board_routes, job_routes, node_routes, player_routes, server_routes  # noqa: F401  # importing them registers them
 from .forwarding import Forwarder
 from .messages import Request, Response, bearer_key, problem_response
 from .routing import Call, Freshness, Route, parse_query, routes_at

@@ -28,10 +28,17 @@ DAY_NANOSECONDS = 86_400 * 10**9
 DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 SQL: dict[str, str] = {}
-for _file in resources.files(__package__).iterdir():
-    if _file.name.endswith(".sql"):
-        _named = re.split(r"^-- name: (\w+)\n", _file.read_text(encoding="utf-8"), flags=re.M)
-        SQL.update(zip(_named[1::2], _named[2::2], strict=True))
+
+
+def load_statements(package: str) -> None:
+    """Add those in a package's .sql files."""
+    for file in resources.files(package).iterdir():
+        if file.name.endswith(".sql"):
+            named = re.split(r"^-- name: (\w+)\n", file.read_text(encoding="utf-8"), flags=re.M)
+            SQL.update(zip(named[1::2], named[2::2], strict=True))
+
+
+load_statements("leaderboard.storage")
 # Most commits have none, and each clause costs Postgres time even when it has no rows.
 SQL["commit_with_riders"] = SQL["commit"].replace("/* riders */", SQL["riders"])
 

@@ -38,6 +38,7 @@ SELECT name, version FROM leaderboard.games WHERE name > $1 ORDER BY name LIMIT 
 
 -- name: delete_game
 WITH live AS (DELETE FROM leaderboard.standing_entries WHERE game = $1),
+     queued AS (DELETE FROM leaderboard.jobs WHERE game = $1),
      closed AS (DELETE FROM leaderboard.period_entries WHERE game = $1)
 DELETE FROM leaderboard.games WHERE id = $1
 

@@ -1,0 +1,29 @@
+"""Routes of the durable queue: what waits in it, what failed, and trying that again."""
+
+from leaderboard import codec
+from leaderboard.engine import jobs
+
+from .answers import G, ListQuery, listed, serial_key, written
+from .messages import Response
+from .routing import Call, route
+
+
+class JobsQuery(ListQuery, frozen=True):
+    kind: jobs.Label | None = None
+    subject: jobs.Label | None = None
+    state: jobs.State | None = None
+
+
+@route(f"GET {G}/jobs", "admin", "read", JobsQuery)
+async def list_jobs(call: Call) -> Response:
+    query = call.query
+    found = await jobs.jobs_after(call.game, query.serial(0), query.kind, query.subject, query.state, query.limit + 1)
+    return listed("jobs", found, query.limit, serial_key, lambda job: job)
+
+
+@route(f"POST {G}/jobs/replay", "admin", "write")
+async def replay_jobs(call: Call) -> Response:
+    choice, attempt = codec.decode(call.request.body, jobs.Choice), call.attempt()
+    owner = await call.game.require_owner()
+    count = 0 if await owner.has_seen(attempt) else await jobs.replay(call.game, choice)
+    return written(await owner.write(lambda _: None, attempt), {"replayed": count})
