@@ -181,6 +181,19 @@ def compare_entries(first: Buffer, first_at: i64, second: Buffer, second_at: i64
     if first_word != second_word or depth == 1:
         return 2 * ((first_word > second_word) - (first_word < second_word))
     step: i64
+    flags: i64 = first.u8(first_at)
+    if flags & (SUBSCORE_COUNT_MASK | TIES_BY_PLAYER) == TIES_BY_PLAYER:
+        # Whole words of the ids, which settle most ties on a Redis key, are compared without unpacking.
+        length: i64 = min(player_length(first, first_at), player_length(second, second_at))
+        at: i64 = 0
+        while at < length and length >= 8:
+            at = min(at, length - 8)
+            first_word = first.big_endian_word(first_at + PLAYER_AT + at)
+            second_word = second.big_endian_word(second_at + PLAYER_AT + at)
+            if first_word != second_word:
+                is_lower: bint = (first_word < second_word) == ((first_word ^ second_word) >= 0)
+                return 2 - 4 * (is_lower != (flags & TIES_REVERSED != 0))
+            at += 8
     for step in range(1, min(depth, whole_depth(first, first_at))):
         first_word = order_word(first, first_at, step)
         second_word = order_word(second, second_at, step)

@@ -18,7 +18,7 @@ from .tree import Tree
 ITEM_BYTES: Final = 16
 INSERTION_SORT_ITEMS: Final = 20
 MOST_BUCKETS: Final = 2048
-CACHED_ITEMS: Final = 4096
+WARMED_ITEMS: Final = 64
 STEP_ITEMS: Final = 16384
 
 # The passes over one range, in order.
@@ -43,6 +43,7 @@ class Sorter:
     _gathered_to: i64
     _gathering: bint
     _built_to: i64
+    _warmed_to: i64
     # The range being split.
     _start: i64
     _stop: i64
@@ -63,7 +64,7 @@ class Sorter:
         self._spare.reserve(count * ITEM_BYTES)
         self._buckets = Buffer()
         self._waiting = Buffer()
-        self._gathered_to = self._built_to = self._start = self._stop = 0
+        self._gathered_to = self._built_to = self._warmed_to = self._start = self._stop = 0
         self._gathering = True
 
     @cfunc
@@ -125,9 +126,20 @@ class Sorter:
         self._loaded = self._waiting.word(self._waiting.size + 24) != 0
         self._pass = MEASURING
         if self._stop - self._start <= INSERTION_SORT_ITEMS * ITEM_BYTES:
+            self._warm_ahead()
             self._insertion_sort()
             self._start = self._stop
         return INSERTION_SORT_ITEMS
+
+    @cfunc
+    def _warm_ahead(self) -> None:
+        """Ties will read these entries, and then their leaves will."""
+        stop: i64 = min(self._stop + WARMED_ITEMS * ITEM_BYTES, self._items.size)
+        item: i64
+        for item in range(max(self._warmed_to, self._start), stop, ITEM_BYTES):
+            self._arena.memory.prefetch(self._items.word(item + 8))
+            self._arena.memory.prefetch(self._items.word(item + 8) + 32)
+        self._warmed_to = stop
 
     @cfunc
     def _insertion_sort(self) -> None:
@@ -175,9 +187,6 @@ class Sorter:
                 if item + 16 * ITEM_BYTES < stop:
                     self._arena.memory.prefetch(self._items.word(item + 16 * ITEM_BYTES + 8))
                 self._items.set_word(item, self._word(self._items.word(item + 8), self._depth))
-            elif self._stop - self._start <= CACHED_ITEMS * ITEM_BYTES:
-                self._arena.memory.prefetch(self._items.word(item + 8))
-                self._arena.memory.prefetch(self._items.word(item + 8) + 32)
             word: i64 = self._items.word(item)
             self._lowest = word if item == self._start else min(self._lowest, word)
             self._highest = word if item == self._start else max(self._highest, word)

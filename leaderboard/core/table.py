@@ -8,7 +8,7 @@ leaves every hash wholly in the old table or wholly in the new.
 from typing import Final
 
 import cython
-from cython import cclass, cfunc, final, inline, longlong as i64
+from cython import bint, cclass, cfunc, final, inline, longlong as i64
 
 from .arena import Arena, from_reference, to_reference
 from .buffer import Buffer
@@ -124,20 +124,19 @@ class Table:
     def add(self, hashed: i64, at: i64) -> None:
         self._slots_for(hashed).add(hashed << 32 | to_reference(at))
         self.count += 1
-        self._keep_in_proportion()
+        self._resize_if(5 * self.count > 4 * self._slots.capacity)
 
     @cfunc
     def discard(self, hashed: i64, at: i64) -> None:
         self._slots_for(hashed).discard(hashed << 32 | to_reference(at))
         self.count -= 1
-        self._keep_in_proportion()
+        self._resize_if(8 * self.count + 64 < self._slots.capacity)
 
     @cfunc
     @inline
-    def _keep_in_proportion(self) -> None:
+    def _resize_if(self, wanted: bint) -> None:
         if self._old is self._slots:
-            capacity: i64 = self._slots.capacity
-            if 5 * self.count <= 4 * capacity and 8 * self.count + 64 >= capacity:
+            if not wanted:
                 return
             self._slots = Slots(SMALLEST_TABLE_SLOTS + self.count * 8 // 5)
         self._sweep()
