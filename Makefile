@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test loadtest install lint lock
+.PHONY: run test loadtest chaos install lint lock
 
 run: $(INSTALLED)
 	@exec $(BIN)/leaderboard serve $(ARGS)
@@ -19,6 +19,9 @@ lint: $(INSTALLED)
 
 loadtest: $(INSTALLED)
 	$(BIN)/python -m loadtest $(ARGS)
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m chaos $(ARGS)
 
 install: $(INSTALLED)
 
