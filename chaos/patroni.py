@@ -31,7 +31,12 @@ CLUSTER_SETTINGS = {
     "synchronous_mode_strict": True,
     "postgresql": {
         "use_pg_rewind": True,
-        "parameters": {"wal_level": "logical", "wal_keep_size": "512MB", "max_locks_per_transaction": 256},
+        "parameters": {
+            "wal_level": "logical",
+            "wal_retrieve_retry_interval": "250ms",
+            "wal_keep_size": "512MB",
+            "max_locks_per_transaction": 256,
+        },
     },
 }
 

@@ -96,9 +96,9 @@ class Bench:
         return self._peers
 
     @contextmanager
-    def new_node(self, reader_of: Node | None = None) -> Iterator[Node]:
+    def new_node(self, beside: Node | None = None, role: str = "reader") -> Iterator[Node]:
         with ExitStack() as stack:
-            yield Node(self._new_directory(stack), stack, reader_of)
+            yield Node(self._new_directory(stack), stack, beside, role if beside else "auto")
 
     def turns(self, name: str, sides: Sequence[AnySide]) -> Iterator[AnySide]:
         """Interleaved, so that a slow spell of the machine falls on all alike. Each starts with all at rest."""

@@ -32,7 +32,7 @@ class Memory:
             allocated[peer.name] = (peer.info("memory")["used_memory"] - before) / population.entries
 
         bench.say(f"{self.name}: starting a reader")
-        with bench.new_node(reader_of=node) as reader:
+        with bench.new_node(beside=node) as reader:
             before = reader.program.resident_bytes()
             reader.catch_up()
             bench.settle([reader])

@@ -138,17 +138,17 @@ class Node(Ours):
 
     program: Program
 
-    def __init__(self, directory: Path, stack: ExitStack, reader_of: "Node | None" = None) -> None:
-        self.postgres: EmbeddedPostgres = reader_of.postgres if reader_of else _start_postgres(directory, stack)
+    def __init__(self, directory: Path, stack: ExitStack, beside: "Node | None" = None, role: str = "auto") -> None:
+        self.postgres: EmbeddedPostgres = beside.postgres if beside else _start_postgres(directory, stack)
         port, resp_port, key = free_port(), free_port(), secrets.token_hex(16)
         arguments = [sys.executable, "-c", "from leaderboard.workers.cli import main; main()", "serve"]
-        arguments += ["--port", str(port), "--resp-port", str(resp_port), "--role", "reader" if reader_of else "auto"]
+        arguments += ["--port", str(port), "--resp-port", str(resp_port), "--role", role]
         variables = {"LEADERBOARD_ADMIN_KEY": key, "LEADERBOARD_DATABASE_URL": self.postgres.url}
         self.program = Program(arguments, directory / f"{NAME}.log", port, variables)
         stack.callback(self.program.stop)
         self.program.start()
         address = Address(httpx.URL(f"http://{LOOPBACK}:{port}"), resp_port, key)
-        super().__init__(address, stack, reader_of.game if reader_of else None)
+        super().__init__(address, stack, beside.game if beside else None)
         self.wait_until_ready()
 
     def wait_until_ready(self) -> None:

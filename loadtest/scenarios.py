@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from .bench import Scenario
 from .memory import Memory
+from .nodes import Readers, Takeover
 from .restart import Restart
 from .results import Target
 from .spike import Spike
@@ -61,7 +62,8 @@ BOARDS: list[Scenario] = [
     Memory("boards-memory", "Memory per entry, boards of 50", 2, None, variant=SMALL_BOARDS),
     Throughput("boards-writes", "Pipelined writes, boards of 50", WRITES, PIPELINED, 1, variant=SMALL_BOARDS),
 ]
+NODES: list[Scenario] = [Takeover("takeover"), Readers("readers")]
 
-ALL = DEFAULT + SHAPES + GROWTH + BOARDS
-GROUPS = {"default": DEFAULT, "shapes": SHAPES, "growth": GROWTH, "boards": BOARDS, "all": ALL}
+ALL = DEFAULT + NODES + SHAPES + GROWTH + BOARDS
+GROUPS = {"default": DEFAULT, "shapes": SHAPES, "growth": GROWTH, "boards": BOARDS, "nodes": NODES, "all": ALL}
 CHOICES = GROUPS | {scenario.name: [scenario] for scenario in ALL}

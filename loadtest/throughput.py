@@ -90,7 +90,7 @@ class Throughput:
             sources[side] = dialects.with_idempotency_keys(source) if shape.idempotency_keys else source
         runs: dict[str, list[Run]] = {side.name: [] for side in sides}
         for side in bench.turns(self.name, sides):
-            runs[side.name].append(_turn(bench, side, shapes[side], sources[side]))
+            runs[side.name].append(take_turn(bench, side, shapes[side], sources[side]))
         if "add" in dict(self.mix):
             for side in sides:
                 bench.say(f"{self.name}: adding up the scores in {side.name}")
@@ -102,7 +102,7 @@ def _cpu_seconds(side: Side) -> dict[str, float]:
     return {part: cpu_seconds(pid) for part, pid in side.pids().items()}
 
 
-def _turn(bench: Bench, side: Side, shape: Shape, source: Iterator[Volley]) -> Run:
+def take_turn(bench: Bench, side: Side, shape: Shape, source: Iterator[Volley]) -> Run:
     """The clock runs until the view has caught up, and CPU time counts until background work has ended."""
     seconds, rate = bench.options.duration or TURN_SECONDS, bench.options.rate
     with connected(side.endpoint(shape.protocol), shape.clients) as clients:
