@@ -35,6 +35,7 @@ NEEDS_ONE_POSTGRES = "fill-disk"
 )
 @click.option("--patroni", is_flag=True, help="Run three Postgres servers under Patroni, and fail them over.")
 @click.option("--plant", type=click.Choice(list(BUGS)), help="Plant this bug in the nodes. The run should then fail.")
+@click.option("--directory", type=click.Path(exists=True, file_okay=False), help="Keep the run's files under this one.")
 def main(
     seed: int,
     faults: int | None,
@@ -43,6 +44,7 @@ def main(
     postgres_bin: Path | None,
     patroni: bool,
     plant: str | None,
+    directory: str | None,
 ) -> None:
     """Break a cluster of three nodes while clients use it, and check that no promise was broken."""
     unfit = NEEDS_ONE_POSTGRES if patroni else NEEDS_PATRONI
@@ -51,15 +53,15 @@ def main(
     chosen = list(kinds) or [kind for kind, fault in FAULTS.items() if kind != unfit and not (short and fault.slow)]
     plan = Plan(seed=seed, kinds=chosen, count=faults, binaries=postgres_bin, patroni=patroni, planted=plant)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # so that it cleans up
-    directory = Path(tempfile.mkdtemp(prefix="chaos-"))
+    files = Path(tempfile.mkdtemp(prefix="chaos-", dir=directory)).resolve()
     try:
-        result = asyncio.run(Run(plan, directory, click.echo).execute())
+        result = asyncio.run(Run(plan, files, click.echo).execute())
     except (Broken, StartupError, Unable) as error:
-        raise click.ClickException(f"The run could not start: {error}. Its files are in {directory}.") from None
+        raise click.ClickException(f"The run could not start: {error}. Its files are in {files}.") from None
     click.echo("\n".join(["", *lines_of(result)]))
     if result.violations:
-        sys.exit(f"The nodes' logs are in {directory}.")
-    shutil.rmtree(directory)
+        sys.exit(f"The nodes' logs are in {files}.")
+    shutil.rmtree(files)
 
 
 main()

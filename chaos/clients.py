@@ -56,7 +56,7 @@ class Clients:
 
     async def write(self, node: Node, path: str, body: Any, key: str | None, random: Random) -> Write:
         """With a key it is sent again, to any node, until it is done, and sometimes even then."""
-        write = Write(keyed=key is not None)
+        write = Write()
         while True:
             write.calls.append(call := await self.call(node, "POST", path, body, key))
             self.calls.append(call)

@@ -33,7 +33,6 @@ class Call:
 class Write:
     """One change that a client wanted, and each time that it was sent."""
 
-    keyed: bool
     calls: list[Call] = field(default_factory=list)
 
     @property

@@ -52,6 +52,7 @@ class Node:
             f"--database-url=postgresql://postgres@{hosts}/postgres?sslmode=disable",
             f"--advertise-url={self.advertised}",
             f"--checkpoint-seconds={CHECKPOINT_SECONDS}",
+            *(["--standby-megabytes=0"] if self.name == "second" else []),  # so that both ways to take over run
         ]
         with self.log.open("ab") as log:
             self._process = await asyncio.to_thread(

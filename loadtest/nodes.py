@@ -7,6 +7,8 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from leaderboard.engine.lease import RENEW_EVERY_SECONDS
+
 from . import dialects
 from .bench import Bench
 from .generator import closed_loop, connected
@@ -49,6 +51,8 @@ class Takeover:
 def _kill_to_write_ms(bench: Bench, node: Node) -> float:
     with bench.new_node(node, "auto") as successor:
         successor.catch_up()
+        time.sleep(RENEW_EVERY_SECONDS)  # it gets ready at its next renewal
+        bench.settle([successor])
         started = time.perf_counter()
         node.program.stop()
         successor.wait_until_owner()

@@ -186,6 +186,24 @@ async def test_an_orphaned_game_gets_one_successor_without_a_write(owner, other,
     assert database.value("SELECT epoch FROM games") == 2
 
 
+async def test_shards_kept_ready_are_caught_up_and_keep_a_checkpoint_to_fall_back_on(
+    owner, start_node, database, caplog
+):
+    caplog.set_level("INFO")
+    standby = await start_node(advertised=True, standby_megabytes=0)
+    understudy = (await standby.game())._understudy
+    await until(lambda: understudy._ready)
+    await owner.api.submit_all({"ada": 1, "bob": 2})
+    await owner.api.checkpoint()
+    await owner.stop()
+    assert (await standby.api.submit_until_taken("key", "ada", 2))["score"] == 3
+    assert "kept ready" in caplog.text
+    await standby.api.checkpoint()
+    assert database.value("SELECT count(*) FROM checkpoints") == 2
+    await standby.restart()
+    assert await standby.api.scores() == {"ada": 3, "bob": 2}
+
+
 async def test_a_node_gets_its_lease_back_though_postgres_never_saw_the_old_session_end(owner):
     lease = owner.games.context.lease
     half_open, lease._connection = lease._connection, None

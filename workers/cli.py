@@ -63,6 +63,7 @@ main.add_command(status)
     click.IntRange(64),
 )
 @setting("--cache-megabytes", "Memory for rendered pages.", click.IntRange(0))
+@setting("--standby-megabytes", "Be ready to take over games with more data than this.", click.IntRange(0))
 @setting("--checkpoint-seconds", "The longest that a changed game goes without one.", click.FloatRange(0))
 def serve(**given: Any) -> None:
     """Run a node."""

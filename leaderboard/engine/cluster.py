@@ -6,6 +6,7 @@ from typing import Any
 
 from leaderboard.errors import NotFound, Problem
 
+from .claims import give
 from .committer import COMMIT_SECONDS
 from .context import Context, log
 from .game import Game
@@ -47,6 +48,8 @@ async def leave(games: Games) -> bool:
             await games.renew_lease()
             for game in list(games.by_id.values()):
                 await game.hand_over(None)
+            for (game_id,) in await context.database.fetch("games_of_node", lease.node_id):  # not taken up yet
+                await give(context, game_id, None)
             return True
     log.warning("Could not hand every game over; the other nodes will take them once this one has stopped")
     return False

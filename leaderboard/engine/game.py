@@ -22,6 +22,7 @@ from .pages import PageCache
 from .recovery import recover
 from .replica import Replica
 from .shard_tasks import ShardTasks
+from .understudy import Understudy
 from .upkeep import Upkeep
 
 Value = TypeVar("Value")
@@ -48,6 +49,7 @@ class Game:
         self.pages = pages
         self._tasks = ShardTasks(context, game_id)
         self.replica = Replica(context, game_id, self._tasks)
+        self._understudy = Understudy(context, game_id, self._tasks)
         self._owner: Owner | None = None
         self.upkeep: Upkeep | None = None
         self._opener: Batcher[None, None] = Batcher(context, self._open)
@@ -90,11 +92,12 @@ class Game:
             raise self._damage[1]
         try:
             epoch = await self._take()
-            if epoch is None and self.replica.generation:
+            if not self.replica.generation:
+                recovered = await recover(self.context, self.id, self._tasks, view=True, shards=epoch is not None)
+            elif epoch is not None:
+                recovered = await self._understudy.step_in()
+            else:
                 return
-            recovered = await recover(
-                self.context, self.id, self._tasks, view=not self.replica.generation, shards=epoch is not None
-            )
         except DamagedData as damage:
             log.error("Game %r is damaged and will not be served: %s. Restore a backup.", self.name, damage)
             detail = f"game: Its stored data is damaged ({damage}). The operator must restore a backup."
@@ -105,6 +108,7 @@ class Game:
         log.info("Loaded game %r at version %d: %s", self.name, recovered.head.version, recovered.report)
         if recovered.view is not None:
             self.replica.install(recovered.view, recovered.head)
+            self.replica.applied_bytes = recovered.backlog.checkpoint_bytes + recovered.backlog.log_bytes
             self.replica.resume()
         elif self.replica.head != recovered.head:
             self.replica.catch_up()
@@ -158,8 +162,11 @@ class Game:
         # Waiting for a second renewal lets an owner that only lost its connection come back.
         unattended = row["owner"] == node_id or (row["orphaned"] and self._was_orphaned)
         self._was_orphaned = row["orphaned"]
-        if unattended and self.owner is None and self.context.lease.takes_games and not self._changing_hands.locked():
-            self.context.spawn(self._adopt(), f"game {self.id} takeover")
+        if self.owner is None and self.context.lease.takes_games and not self._changing_hands.locked():
+            if unattended:
+                self.context.spawn(self._adopt(), f"game {self.id} takeover")
+            else:
+                self._understudy.follow(replica.applied_bytes)
 
     async def _adopt(self) -> None:
         with suppress(Problem):  # the next renewal tries again

@@ -87,11 +87,7 @@ async def recover(context: Context, game_id: int, tasks: ShardTasks, *, view: bo
     async with open_snapshot(context.database, game_id) as snapshot:
         recovered = await _load_newest_checkpoint(snapshot, game_id, tasks, fresh)
         loaded = time.perf_counter()
-        replays = _replays(recovered)
-        async for commit, head in commits_since(snapshot, game_id, recovered.head):
-            await _apply(commit, replays)
-            recovered.head = head
-            recovered.backlog.log_bytes += commit.records.size
+        await replay_log(snapshot, game_id, recovered)
     replayed = time.perf_counter()
     while recovered.view is not None and recovered.view.finish_loading(SLICE_SORT_STEPS):
         await asyncio.sleep(0)
@@ -102,6 +98,14 @@ async def recover(context: Context, game_id: int, tasks: ShardTasks, *, view: bo
         f"ordered in {(ordered - replayed) * 1e3:.0f} ms, {(ordered - started) * 1e3:.0f} ms in all"
     )
     return recovered
+
+
+async def replay_log(snapshot: Snapshot, game_id: int, recovered: Recovered) -> None:
+    replays = _replays(recovered)
+    async for commit, head in commits_since(snapshot, game_id, recovered.head):
+        await _apply(commit, replays)
+        recovered.head = head
+        recovered.backlog.log_bytes += commit.records.size
 
 
 async def _load_newest_checkpoint(

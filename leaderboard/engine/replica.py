@@ -43,6 +43,7 @@ class Replica:
         self.version = 0
         self.generation = 0  # counts the views loaded
         self.in_step = False
+        self.applied_bytes = 0  # of checkpoint and log
         self._context = context
         self._game_id = game_id
         self._tasks = tasks
@@ -88,6 +89,7 @@ class Replica:
             self._held_bytes -= self._held.popleft().records.size
 
     def _apply(self, commit: Commit, head: Head) -> None:
+        self.applied_bytes += commit.records.size
         self._replay.begin(commit.records)
         placed = self._placed.popleft()[2] if self._placed and self._placed[0][0] == self.version else ()
         for reads in placed:

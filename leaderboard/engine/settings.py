@@ -15,6 +15,7 @@ class Settings:
     standings_top: int = 1000
     memory_megabytes: int | None = None  # by default, a share of the machine's or the container's
     cache_megabytes: int = 32
+    standby_megabytes: int = 16
     checkpoint_seconds: float = 600
     max_clock_skew_seconds: float = 10
     clock: Callable[[], int] = time.time_ns

@@ -71,6 +71,9 @@ SELECT $1, CASE WHEN $3 THEN $2::bigint ELSE (SELECT id FROM leaderboard.heirs O
 WHERE NOT EXISTS (SELECT FROM leaderboard.games WHERE name = $1)
 ON CONFLICT DO NOTHING RETURNING id
 
+-- name: games_of_node
+SELECT id FROM leaderboard.games WHERE owner = $1
+
 -- name: heirs
 SELECT id, url FROM leaderboard.heirs ORDER BY url, id
 
