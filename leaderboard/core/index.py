@@ -40,14 +40,40 @@ class Index:
     _until_sample: i64
 
     def __init__(self, board_id: i64, floating: bint = False, expected: i64 = 0, node_slots: i64 = NODE_SLOTS) -> None:
+        self._floating = floating
+        self._node_slots = node_slots
+        self._until_sample = 1
+        self._start_empty(board_id, expected)
+
+    @cfunc
+    def _start_empty(self, board_id: i64, expected: i64) -> None:
         self.arena = Arena(board_id)
         self.entries = self.arena.memory
         self.entries.reserve(40 * expected)  # only the pages that are used cost anything
         self.table = Table(self.arena, expected)
-        self._floating = floating
-        self._node_slots = node_slots
-        self._until_sample = 1
         self.forget_order()
+
+    @ccall
+    def compact(self) -> None:
+        """O(n). Gives the freed memory back, and moves every entry."""
+        old: Arena = self.arena
+        was_ordered: bint = self.ordered
+        self._start_empty(old._board_id, self.table.count)
+        at: i64 = old.following(0)
+        while at:
+            self.put(old.board_of(at), old.memory, at)
+            at = old.following(at)
+        if was_ordered:
+            self.sort_now()
+
+    @cfunc
+    @inline
+    def compact_if_mostly_freed(self) -> None:
+        """Only when so little is left that it takes a few milliseconds."""
+        if self.table.count <= 16384 and self.arena.freed_bytes > 1048576 + 3 * (
+            self.entries.size - self.arena.freed_bytes
+        ):
+            self.compact()
 
     def __len__(self) -> int:
         return self.table.count

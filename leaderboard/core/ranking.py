@@ -92,11 +92,13 @@ class Ranking(Ranked):
             self.count -= 1
             if self.index is not self._pool and self.index.ordered and self.count < SMALL_BOARD_ENTRIES // 4:
                 self._move_to(self._pool)
+            self.index.compact_if_mostly_freed()
 
     @cfunc
     def drop(self) -> None:
         if self.index is self._pool:
             self._move_to(None)
+            self.index.compact_if_mostly_freed()
 
     @cfunc
     def _move_to(self, target: Index | None) -> None:

@@ -371,17 +371,8 @@ class Shards(State):
         return after
 
     def compact(self, number: i64) -> None:
-        """Move a shard's entries to a new index, if that gives enough memory back."""
-        shard: Shard = self.shard(number)
-        old: Index = shard.index
-        if is_sparse(old):
-            shard.index = Index(SHARED, False, old.table.count)
-            at: i64 = old.arena.following(0)
-            while at:
-                shard.index.put(old.arena.board_of(at), old.entries, at)
-                at = old.arena.following(at)
-            if old.ordered:
-                shard.index.sort_now()
+        if is_sparse(self.shard(number).index):
+            self.shard(number).index.compact()
 
     def is_wasteful(self) -> bool:
         """Whether sweeping and compacting would free enough to be worth it."""

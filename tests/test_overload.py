@@ -1,0 +1,109 @@
+"""More than the node can hold: memory, bodies and connections."""
+
+import asyncio
+
+import psutil
+
+from leaderboard import limits
+from leaderboard.door import DOOR
+from leaderboard.workers import memory
+from tests.support.api import ADMIN_KEY, assert_problem
+from tests.support.resp import dial, open_port, port, wire  # noqa: F401
+from tests.support.waiting import until
+
+
+async def is_true(read):
+    await until(lambda: asyncio.sleep(0, read()))
+
+
+async def test_near_the_memory_limit_only_what_adds_data_is_refused(node, api, wire, monkeypatch):  # noqa: F811
+    await api.make_board(operator="sum")
+    await api.submit_all({"ada": 1, "bob": 2})
+    await wire.pipeline("ZADD set 1 a", "HSET hash a 1")
+    monkeypatch.setattr(memory, "FULL_SHARE", 0)
+    monkeypatch.setattr(memory, "ROOMY_SHARE", 0)
+    await is_true(lambda: node.games.context.memory_is_full)
+
+    batch = {"board": "arena", "scores": [{"player": "ada", "score": 5}, {"player": "new", "score": 5}]}
+    assert_problem(await api.post("scores", json=batch), 507, "memory_full")
+    assert_problem(await api.put("boards/another"), 507, "memory_full")
+    for command in ("ZADD set 9 a 2 b", "ZINCRBY other 1 a", "HSET hash a 9 b 2", "ZUNIONSTORE hash 1 set"):
+        assert (await wire(command)).startswith("OOM")
+    assert await wire.pipeline("ZINCRBY set 1 a", "HGET hash a", "DBSIZE") == [b"2", b"1", 3]
+    assert (await api.submit("ada", 10))["score"] == 11
+    assert (await api.delete("boards/arena/entries/bob")).status_code == 204
+    assert await api.players() == ["ada"]
+
+    monkeypatch.undo()
+    await is_true(lambda: not node.games.context.memory_is_full)
+    assert (await api.submit("new", 1))["rank"] == 2
+
+
+def test_the_tightest_control_group_sets_the_memory_limit(tmp_path):
+    assert memory.available_bytes(tmp_path) == psutil.virtual_memory().total
+    for path, text in {
+        "proc/self/cgroup": "0::/pods/ours\n",
+        "sys/fs/cgroup/pods/memory.max": "123456789\n",
+        "sys/fs/cgroup/pods/ours/memory.max": "max\n",
+    }.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    assert memory.available_bytes(tmp_path) == 123456789
+
+
+async def test_the_view_gives_back_the_memory_of_many_small_keys(node, wire):  # noqa: F811
+    await wire.pipeline(*(f"HSET key{number} field {'x' * 2000}" for number in range(1500)), "EXISTS key0")
+    pool = (await node.game()).replica.view.pool
+    assert pool.size_in_bytes() > 3_000_000
+    await wire.pipeline("DEL " + " ".join(f"key{number}" for number in range(1, 1500)), "EXISTS key0")
+    assert pool.size_in_bytes() < 1_100_000
+    assert await wire("HGET key0 field") == b"x" * 2000
+
+
+async def begin_upload(node, cleanup, key):
+    """Announce a body of the largest size, and return the server's first answer."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", node.port)
+    cleanup.callback(writer.close)
+    head = f"Authorization: Bearer {key}\r\nExpect: 100-continue\r\nContent-Length: {limits.BODY_BYTES}"
+    writer.write(f"POST /v1/games/default/scores HTTP/1.1\r\n{head}\r\n\r\n".encode())
+    return await reader.readuntil(b"\r\n\r\n"), writer
+
+
+async def test_large_bodies_share_a_budget_that_strangers_cannot_use_up(node, api, cleanup):
+    await api.make_board()
+    strangers = [(await begin_upload(node, cleanup, "wrong"))[0] for _ in range(3)]
+    assert [answer.split()[1] for answer in strangers] == [b"100", b"100", b"503"]
+    uploads = [
+        await begin_upload(node, cleanup, ADMIN_KEY) for _ in range(limits.WAITING_BODY_BYTES // limits.BODY_BYTES + 1)
+    ]
+    assert all(b" 100 " in answer for answer, _ in uploads[:-1])
+    assert b" 503 " in uploads[-1][0] and b"retry-after" in uploads[-1][0]
+    assert (await api.submit("ada", 1))["rank"] == 1
+
+    uploads[0][1].close()
+    batch = {"board": "arena", "scores": [{"player": "x" * 1000, "score": 1}] * 3000}
+
+    async def is_taken():
+        return (await api.post("scores", json=batch)).status_code == 200
+
+    await until(is_taken)
+    assert [await is_taken() for _ in range(3)] == [True] * 3
+
+
+async def test_when_connections_run_out_strangers_make_way(node, api, port, cleanup, monkeypatch):  # noqa: F811
+    await api.make_board()
+    idle = [await asyncio.open_connection("127.0.0.1", number) for number in (node.port, port.number)]
+    for _, writer in idle:
+        cleanup.callback(writer.close)
+    await is_true(lambda: len(DOOR._strangers) == 2)
+    most = len(DOOR._inside)
+    monkeypatch.setattr(DOOR, "most", lambda: most)
+
+    wires = [await port.connect(), await port.connect()]
+    assert [await reader.read() for reader, _ in idle] == [b"", b""]
+    assert [await each("PING") for each in wires] == ["PONG", "PONG"]
+    for number, refusal in ((node.port, b"HTTP/1.1 503"), (port.number, b"-ERR max number of clients")):
+        reader, writer = await asyncio.open_connection("127.0.0.1", number)
+        cleanup.callback(writer.close)
+        assert (await reader.read()).startswith(refusal)
+    assert (await api.submit("ada", 1))["rank"] == 1
