@@ -22,6 +22,10 @@ LEAGUE_PLAYERS = 10_000
 LEAGUE_TIERS = 100
 REWARDS = 100
 WINDOW_STEPS = 1_440
+AMOUNT = 2**63 - 1
+SNAPSHOT_BYTES = 256 * 1024
+MATCH_RESULTS = 1_000  # each of scores, payouts and rake
+CLAIM_SECONDS = 86_400
 VERSION_WAIT_SECONDS = 5.0
 
 # Over the Redis protocol. docs/redis.md lists them.

@@ -12,6 +12,7 @@ import click
 from leaderboard.engine.settings import Settings
 from leaderboard.errors import StartupError
 
+from .audit import audit
 from .move import move
 from .options import data_dir_option, game_option, option, url_option
 from .remote import Remote
@@ -31,6 +32,7 @@ def main() -> None:
     """A leaderboard server with exact ranks and every write durable in Postgres."""
 
 
+main.add_command(audit)
 main.add_command(move)
 main.add_command(status)
 

@@ -10,6 +10,8 @@ from leaderboard.engine.jobs import measure_queue
 from leaderboard.engine.lease import RENEW_EVERY_SECONDS
 from leaderboard.engine.settings import Settings
 from leaderboard.errors import Problem, StartupError
+from leaderboard.matches.endings import run_finisher
+from leaderboard.money.payouts import run_payouts
 from leaderboard.storage import schema
 from leaderboard.storage.database import Database, DatabaseError, day_of
 from leaderboard.storage.partitions import make_partitions
@@ -48,6 +50,8 @@ async def running_node(url: str, settings: Settings, replication_url: str | None
             context.spawn(run_waker(games), "waker")
             context.spawn(run_standings(games), "standings")
             context.spawn(measure_queue(games), "queue gauges")
+            context.spawn(run_payouts(games), "payouts")
+            context.spawn(run_finisher(games), "finisher")
         yield games
         await _finish_writing(games)
     finally:

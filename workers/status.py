@@ -21,11 +21,11 @@ def status(url: str, data_dir: Path, **flags: bool) -> None:
     """Show the nodes, and each game's owner, epoch and lag."""
     remote = Remote.find(url, data_dir)
     nodes = remote.call("GET", "/v1/nodes")["nodes"]
-    owners = _owners(remote)
+    owners = owners_of(remote)
     if flags["json"]:
         click.echo(json.dumps({"nodes": nodes, "owners": owners}, indent=2))
         return
-    _print_table(
+    print_table(
         ("NODE", "URL", "ROLE", "TAKES GAMES", "GAMES", "LAG"),
         [
             (
@@ -40,13 +40,13 @@ def status(url: str, data_dir: Path, **flags: bool) -> None:
         ],
     )
     click.echo()
-    _print_table(
+    print_table(
         ("GAME", "OWNER", "URL", "EPOCH", "VERSION", "LAG"),
         [[owner[name] for name in ("game", "node", "url", "epoch", "version", "lag_versions")] for owner in owners],
     )
 
 
-def _owners(remote: Remote) -> list[dict[str, Any]]:
+def owners_of(remote: Remote) -> list[dict[str, Any]]:
     path = f"/v1/owners?limit={limits.PAGE_ENTRIES}"
     page = remote.call("GET", path)
     owners: list[dict[str, Any]] = page["owners"]
@@ -56,7 +56,7 @@ def _owners(remote: Remote) -> list[dict[str, Any]]:
     return owners
 
 
-def _print_table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def print_table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """One line a row however narrow the terminal, so that ids can be copied."""
     from rich.cells import cell_len, set_cell_size
 

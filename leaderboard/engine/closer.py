@@ -1,7 +1,7 @@
 """Takes a period whose ranks are final out of memory: league moves, then its rows, then one commit.
 
 Every step can be repeated, so a new owner simply starts again. The last commit drops the period
-from the log's state, marks its rows closed and adds its event, so each of those happens once.
+from the log's state, marks its rows closed, adds its event and queues its rewards, so each of those happens once.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ from leaderboard.storage.columns import entry_columns, sql_text
 from .committer import VIEW_SECONDS, refused
 from .context import Context
 from .owner import Owner
+from .prizes import REWARD_JOB, Span, reward_jobs
 from .replica import Replica
 
 MOVED_PER_COMMIT = 400
@@ -35,6 +36,7 @@ COLUMNS = (
 class Closer:
     def __init__(self, context: Context, owner: Owner, replica: Replica) -> None:
         self._database = context.database
+        self._wake_payer = context.job_wakers[REWARD_JOB].set
         self._owner = owner
         self._replica = replica
         self._game_id = owner.committer.fence[0]
@@ -60,9 +62,13 @@ class Closer:
 
         while leagues and self._is_live(board):
             await owner.write(move_some)
+        rewards = []
         if viewed := self._replica.view.board_by_id(board.id):
             await self._write_rows(viewed)
-        await owner.write(lambda _: self._finish(board))
+            rewards = await reward_jobs(viewed)
+        await owner.write(lambda _: self._finish(board, rewards))
+        if rewards:
+            self._wake_payer()
 
     async def _write_rows(self, board: Board) -> None:
         period = board.period
@@ -94,13 +100,14 @@ class Closer:
         while more:
             await self._database.copy("period_entries", COLUMNS, some_rows())
 
-    def _finish(self, board: Board) -> None:
+    def _finish(self, board: Board, rewards: list[list[Span]]) -> None:
         if not self._is_live(board):
             return
         shards, riders, period = self._owner.shards, self._owner.committer.riders(), board.period
         if erased := shards.inner_board(ERASED, board.id):
             riders.erased += [(board.id, player) for player in erased.ranking.members(0, erased.count).players()]
         riders.closed_boards.append(board.id)
+        riders.jobs += [(REWARD_JOB, str(board.id), spans) for spans in rewards]
         if (kept := board.layout.rules.keep_periods) is not None:
             riders.doomed.append((period.series, period.number - kept))
         details = {"starts_at": time_at(period.starts_at), "ends_at": time_at(period.ends_at), "total": board.count}

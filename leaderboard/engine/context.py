@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from leaderboard.metrics import Metrics
@@ -29,7 +29,15 @@ class Context:
         self.streaming = False  # whether every new commit reaches this node
         self.resp_port: int | None = None  # where this node speaks the Redis protocol
         self.job_wakers: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)  # by kind; saves a poll
+        self._parts: dict[object, Any] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
+
+    def part(self, make: Callable[["Context"], Result]) -> Result:
+        """This node's own one of something that the engine does not know of, made on first use."""
+        if make not in self._parts:
+            self._parts[make] = make(self)
+        found: Result = self._parts[make]
+        return found
 
     def spawn(self, work: Coroutine[Any, Any, Result], name: str) -> asyncio.Task[Result]:
         """Run background work, which handles every error that it expects."""

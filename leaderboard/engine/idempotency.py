@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from dataclasses import dataclass
+from datetime import date
 
 from leaderboard import limits
 from leaderboard.errors import Invalid
@@ -32,12 +33,25 @@ def attempt_of(key: bytes, request: bytes) -> Attempt:
     return Attempt(hashlib.sha256(key).digest()[:16], hashlib.sha256(request).digest()[:16])
 
 
+def _lifetime(context: Context) -> int:
+    return int(context.settings.idempotency_hours * 3600e9)
+
+
+def sql_attempt(context: Context, attempt: Attempt | None) -> tuple[bytes, bytes, date, date, int] | None:
+    """As the type `leaderboard.attempt`, for a write that checks and keeps its receipt in SQL."""
+    if attempt is None:
+        return None
+    now = context.settings.clock()
+    oldest = now - _lifetime(context)
+    return attempt.digest, _RECEIPT.pack(attempt.fingerprint, now), day_of(now), day_of(oldest), oldest
+
+
 class Receipts:
     def __init__(self, context: Context, game_id: int, committer: Committer) -> None:
         self._context = context
         self._game_id = game_id
         self._committer = committer
-        self._lifetime = int(context.settings.idempotency_hours * 3600e9)
+        self._lifetime = _lifetime(context)
         self._recent: dict[bytes, bytes] = {}
         self._older: dict[bytes, bytes] = {}
         self._generation = 0

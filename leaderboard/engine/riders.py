@@ -17,6 +17,8 @@ class Riders:
     doomed: list[tuple[int, int]] = field(default_factory=list)  # a series, and its last period to delete
     erased: list[tuple[int, bytes]] = field(default_factory=list)  # a closed board or 0 for all, and a player
     hidden: dict[bytes, bool] = field(default_factory=dict)
+    jobs: list[tuple[str, str, Any]] = field(default_factory=list)  # kind, subject and payload
+    ended_matches: list[tuple[bytes, Any]] = field(default_factory=list)  # id and report
 
     def arguments(self, now: datetime) -> list[Any]:
         return [
@@ -31,4 +33,9 @@ class Riders:
             [player for _, player in self.erased],
             [sql_text(player) for player, is_hidden in self.hidden.items() if is_hidden],
             [sql_text(player) for player, is_hidden in self.hidden.items() if not is_hidden],
+            [kind for kind, _, _ in self.jobs],
+            [subject for _, subject, _ in self.jobs],
+            [codec.encode(payload).decode() for _, _, payload in self.jobs],
+            [match for match, _ in self.ended_matches],
+            [codec.encode(report).decode() for _, report in self.ended_matches],
         ]

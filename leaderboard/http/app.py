@@ -14,6 +14,8 @@ from leaderboard.engine.context import log
 from leaderboard.engine.games import Games
 from leaderboard.engine.selection import is_behind_clock
 from leaderboard.errors import Forbidden, MethodNotAllowed, Problem, Unavailable
+from leaderboard.matches import routes as match_routes  # noqa: F401
+from leaderboard.money import routes as money_routes  # noqa: F401
 
 from . import board_routes, job_routes, node_routes, player_routes, server_routes  # noqa: F401  # importing them registers them
 from .forwarding import Forwarder

@@ -48,7 +48,7 @@ def _page(call: Call, page: pages.Rendered, total: int) -> Response:
     return 200, JSON + headers, page.body(total)
 
 
-def _check_corrections(call: Call, submissions: Sequence[Submission]) -> None:
+def check_corrections(call: Call, submissions: Sequence[Submission]) -> None:
     if "admin" not in call.caller.scopes and any([each.operator for each in submissions]):  # noqa: C419
         call.caller.require("admin", call.names[0])
 
@@ -93,7 +93,7 @@ async def delete_board(call: Call) -> Response:
 async def submit(call: Call) -> Response:
     submission = codec.decode(call.request.body, Submission)
     if submission.operator:
-        _check_corrections(call, [submission])
+        check_corrections(call, [submission])
     return written(await scores.submit(call.game, call.names[1], submission, call.attempt()))
 
 
@@ -103,7 +103,7 @@ needs_no_task(f"POST {B}/scores")
 @route(f"POST {G}/scores", "write", "write")
 async def submit_batch(call: Call) -> Response:
     batch = codec.decode(call.request.body, Batch)
-    _check_corrections(call, batch.scores)
+    check_corrections(call, batch.scores)
     return written(await scores.submit_batch(call.game, batch, call.attempt()))
 
 

@@ -5,6 +5,7 @@ from operator import itemgetter
 from leaderboard import codec
 from leaderboard.engine import players
 from leaderboard.model import Body, Tier
+from leaderboard.money import erasure
 
 from .answers import B, G, ListQuery, listed, written
 from .messages import Response, json_response
@@ -27,7 +28,7 @@ async def get_standings(call: Call) -> Response:
 
 @route(f"DELETE {P}", "admin", "write")
 async def erase(call: Call) -> Response:
-    return written(await players.erase(call.game, call.names[1], call.attempt()))
+    return written(await erasure.erase(call.game, call.names[1], call.attempt()))
 
 
 @route(f"PUT {P}/hidden", "admin", "write")

@@ -23,6 +23,7 @@ CONNECT_SECONDS = 3.0
 QUERY_SECONDS = 30.0
 POOL_CONNECTIONS = 10
 LONG_CONNECTIONS = 4
+PROCEDURE_CONNECTIONS = 5  # of the pool, so that matches and money never keep a commit of scores waiting
 DAY_NANOSECONDS = 86_400 * 10**9
 
 DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
@@ -73,10 +74,11 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self._hosts = Hosts(url)
-        self.settings = {"jit": "off", "statement_timeout": "0"}
+        self.settings = {"jit": "off", "statement_timeout": "0", "default_transaction_isolation": "read committed"}
         self._idle: list[Connection] = []
         self._turns = asyncio.Semaphore(POOL_CONNECTIONS)
         self.long_turns = asyncio.Semaphore(LONG_CONNECTIONS)
+        self.procedure_turns = asyncio.Semaphore(PROCEDURE_CONNECTIONS)
         self._closed = False
 
     async def connect(self) -> Connection:

@@ -28,6 +28,13 @@
     INSERT INTO leaderboard.hidden_players SELECT fence.id, unnest($23::text[]) FROM fence ON CONFLICT DO NOTHING
 ), unhid AS (
     DELETE FROM leaderboard.hidden_players USING fence WHERE game = $1 AND player = ANY($24::text[])
+), queued AS (
+    INSERT INTO leaderboard.jobs (game, kind, subject, payload)
+    SELECT fence.id, kind, subject, payload::json
+    FROM fence, unnest($25::text[], $26::text[], $27::text[]) AS given (kind, subject, payload)
+), ended AS (
+    UPDATE leaderboard.matches SET state = ending, scores = NULL, report = ($29::text[])[array_position($28::bytea[], matches.id)]::json
+    FROM fence WHERE game = $1 AND matches.id = ANY($28::bytea[])
 )
 
 -- name: games_due
@@ -49,7 +56,9 @@ ORDER BY "grouping" DESC, position DESC LIMIT 1
 
 -- name: doomed_periods
 -- One that is being archived but is not in memory belongs to a board that was deleted meanwhile.
+-- Rewards are paid from the rows, so those stay until then.
 SELECT board FROM leaderboard.periods WHERE game = $1 AND state <> 'closed' AND board <> ALL($2::integer[])
+AND NOT EXISTS (SELECT FROM leaderboard.jobs WHERE game = $1 AND kind = 'reward' AND subject = board::text)
 
 -- name: delete_period_entries
 WITH deleted AS (

@@ -38,6 +38,10 @@ SELECT name, version FROM leaderboard.games WHERE name > $1 ORDER BY name LIMIT 
 
 -- name: delete_game
 WITH live AS (DELETE FROM leaderboard.standing_entries WHERE game = $1),
+     played AS (DELETE FROM leaderboard.matches WHERE game = $1),
+     debts AS (DELETE FROM leaderboard.owed WHERE game = $1),
+     books AS (DELETE FROM leaderboard.accounts WHERE game = $1),
+     transfers AS (DELETE FROM leaderboard.ledger WHERE game = $1),
      queued AS (DELETE FROM leaderboard.jobs WHERE game = $1),
      closed AS (DELETE FROM leaderboard.period_entries WHERE game = $1)
 DELETE FROM leaderboard.games WHERE id = $1
