@@ -16,14 +16,17 @@ SENDS_WITH_A_KEY = 5
 RESEND_SECONDS = 0.05
 NEEDLESS_RESEND_SHARE = 0.1
 
+Headers = dict[str, str] | None
+
 
 class Clients:
     def __init__(self, session: aiohttp.ClientSession, nodes: list[Node]) -> None:
         self.calls: list[Call] = []
+        self.game_key = ""  # what the recorded calls use. The rest use the admin key.
         self._session = session
         self._nodes = nodes
 
-    async def call(self, node: Node, method: str, path: str, body: Any = None, key: str | None = None) -> Call:
+    async def call(self, node: Node, method: str, path: str, body: Any = None, headers: Headers = None) -> Call:
         """Not recorded. A path that does not start with `/` is within the game."""
         kind: Literal["write", "read", "strong read"]
         kind = "write" if method != "GET" else "strong read" if "consistency=strong" in path else "read"
@@ -32,7 +35,6 @@ class Clients:
         status, answer, stale = 0, None, False
         outcome: Outcome = "unknown"
         try:
-            headers = {"Idempotency-Key": key} if key else {}
             async with self._session.request(method, url, json=body, headers=headers) as reply:
                 answer = json.loads(await reply.read() or "{}")
             status, stale = reply.status, "leaderboard-stale" in reply.headers
@@ -50,15 +52,18 @@ class Clients:
             raise Broken(f"{node.name} answered {method} {path} with {call.body}")
         return call.body
 
+    def _headers(self, key: str | None) -> Headers:
+        return {"Authorization": f"Bearer {self.game_key}"} | ({"Idempotency-Key": key} if key else {})
+
     async def read(self, node: Node, path: str) -> Call:
-        self.calls.append(call := await self.call(node, "GET", path))
+        self.calls.append(call := await self.call(node, "GET", path, None, self._headers(None)))
         return call
 
     async def write(self, node: Node, path: str, body: Any, key: str | None, random: Random) -> Write:
         """With a key it is sent again, to any node, until it is done, and sometimes even then."""
         write = Write()
         while True:
-            write.calls.append(call := await self.call(node, "POST", path, body, key))
+            write.calls.append(call := await self.call(node, "POST", path, body, self._headers(key)))
             self.calls.append(call)
             if key is None or len(write.calls) == SENDS_WITH_A_KEY:
                 return write

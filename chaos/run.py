@@ -111,6 +111,8 @@ class Run:
 
     async def _work_through_faults(self, cluster: Cluster, workloads: list[Workload]) -> None:
         await cluster.recover()
+        made = await cluster.clients.insist(cluster.nodes[0], "POST", "keys", {"scopes": ["read", "write", "money"]})
+        cluster.clients.game_key = made["key"]
         for workload in workloads:
             await workload.prepare(cluster.nodes[0])
         for node in cluster.nodes:

@@ -7,20 +7,20 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from leaderboard.engine.lease import RENEW_EVERY_SECONDS
-
 from . import dialects
 from .bench import Bench
 from .generator import closed_loop, connected
 from .ours import Node
+from .processes import wait_until
 from .results import Outcome, Row, Target, median_run
 from .sides import BATCH_SCORES, LOADING_CLIENTS
 from .throughput import PIPELINED, take_turn
 from .workloads import WRITES, Population
 
 # Writes for each player since the last checkpoint. The next one is due a little after the last of these.
-LOG_LENGTHS = (0, 1, 3)
-READER_COUNTS = (0, 1, 2, 4)
+LOG_LENGTHS = (0, 3)
+STANDBY_PLAYERS = 500_000  # enough to pass the default --standby-megabytes
+READER_COUNTS = (0, 1, 3)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Takeover:
 def _kill_to_write_ms(bench: Bench, node: Node) -> float:
     with bench.new_node(node, "auto") as successor:
         successor.catch_up()
-        time.sleep(RENEW_EVERY_SECONDS)  # it gets ready at its next renewal
+        if bench.options.players >= STANDBY_PLAYERS:
+            wait_until(lambda: "are ready" in successor.program.output(), "the successor to load its shards")
         bench.settle([successor])
         started = time.perf_counter()
         node.program.stop()

@@ -13,6 +13,7 @@ from leaderboard.engine.recovery import Head
 from leaderboard.errors import Unavailable
 from leaderboard.http import forwarding
 from leaderboard.storage.hosts import urls_by_host
+from leaderboard.storage.replication import Stream
 from leaderboard.workers import node as node_worker
 from tests.support.api import assert_problem, bearer, body_of, once, segment
 from tests.support.waiting import until, until_equal
@@ -233,6 +234,27 @@ async def test_a_strong_read_is_refused_on_a_view_of_another_history(owner, othe
     game.replica._recent[-1] = Head(game.replica.version, 1)
     with pytest.raises(Unavailable):
         await game.confirm()
+
+
+async def test_a_broken_stream_leaves_alone_whoever_gets_its_descriptor(start_node, proxy, cleanup, monkeypatch):
+    loop, drain = asyncio.get_running_loop(), Stream._drain
+    watched, heard = set(), set()
+
+    def drain_and_open_sockets(stream):
+        drain(stream)
+        while stream._broken.done() and len(watched) < 20:
+            for end in map(cleanup.enter_context, socket.socketpair()):
+                end.send(b"!")
+                watched.add(end)
+                loop.add_reader(end.fileno(), heard.add, end)
+                cleanup.callback(loop.remove_reader, end.fileno())
+
+    monkeypatch.setattr(Stream, "_drain", drain_and_open_sockets)
+    node = await start_node(replication_url=proxy.url)
+    await proxy.cut()
+    await until(lambda: not node.games.context.streaming)
+    heard.clear()
+    await until_equal(lambda: len(heard), 20)
 
 
 async def test_a_url_may_list_hosts_that_are_down(start_node, proxy, database):

@@ -6,12 +6,11 @@ a few megabytes instead, and the hash chain vouches for them when they are taken
 
 import asyncio
 import time
-from contextlib import suppress
 
 from leaderboard.errors import DamagedData, Problem
 from leaderboard.storage.snapshot import open_snapshot
 
-from .context import Context
+from .context import Context, log
 from .recovery import Recovered, recover, replay_log
 from .shard_tasks import ShardTasks
 
@@ -29,6 +28,10 @@ class Understudy:
 
     def follow(self, applied_bytes: int) -> None:
         """Takes how much the view has loaded and applied, and catches up if that has grown enough."""
+        if self._context.memory_is_full:
+            if not self._one_at_a_time.locked():
+                self._ready = None
+            return
         least = self._context.settings.standby_megabytes * 2**20
         is_behind = not self._followed_bytes or abs(applied_bytes - self._followed_bytes) > TRAILING_SHARE * least
         if applied_bytes > least and is_behind and not self._one_at_a_time.locked():
@@ -40,8 +43,12 @@ class Understudy:
             if self._ready is not None and self._ready.shards is not None and self._ready.shards.is_wasteful():
                 self._ready = None  # only an owner sweeps
             if self._followed_bytes:
-                with suppress(Problem, DamagedData):
+                try:
                     await self._bring_up_to_date()
+                except Problem:
+                    self._followed_bytes = 0  # so that the next renewal tries again
+                except DamagedData as damage:
+                    log.error("Game %d is damaged, and this node could not take it over: %s", self._game_id, damage)
 
     async def step_in(self) -> Recovered:
         """Shards with all that is committed, loaded now if none were ready."""
@@ -58,6 +65,7 @@ class Understudy:
                 self._ready = None  # history has changed, or the log that they need has been dropped
         if self._ready is None:
             self._ready = await recover(self._context, self._game_id, self._tasks, view=False, shards=True)
+            log.info("Shards of game %d are ready: %s", self._game_id, self._ready.report)
         return self._ready
 
     async def _replay(self, ready: Recovered) -> None:

@@ -32,6 +32,8 @@ FORWARDED = b"leaderboard-forwarded"
 CREATED = b"leaderboard-created"
 SENT_HEADERS = (b"authorization", b"idempotency-key", b"content-type", CREATED)
 HOP_HEADERS = (b"date", b"content-length", b"connection", b"transfer-encoding", b"keep-alive")
+# The failures that another owner may cure. Sending again after others, such as overload, would only add load.
+CURABLE = ("not_owner", "owner_unreachable", "write_refused", "database_unavailable", "outcome_unknown")
 
 CONNECT_SECONDS = 1.0
 REPLY_SECONDS = 30.0
@@ -89,7 +91,8 @@ class Forwarder:
         failure = refusal
         while True:
             maybe_done |= isinstance(failure, OutcomeUnknown)
-            if (maybe_done and not may_resend) or (until is not None and time.monotonic() > until):
+            is_late = until is not None and time.monotonic() > until
+            if is_late or failure.code not in CURABLE or (maybe_done and not may_resend):
                 raise _unanswered() if maybe_done and not isinstance(failure, OutcomeUnknown) else failure
             if until is not None or FORWARDED in request.headers:
                 game.peer_known_until = 0.0

@@ -1,6 +1,7 @@
 """The log as Postgres streams it: a temporary `pgoutput` slot, read through libpq."""
 
 import asyncio
+import os
 import secrets
 import struct
 import time
@@ -113,7 +114,8 @@ class Stream:
 
         `last_write` tells which server last confirmed a write of this node's, and when that was sent.
         """
-        socket = self._libpq.socket
+        # libpq closes its descriptor on an error, and another connection may have that number a moment later.
+        socket = os.dup(self._libpq.socket)
         self._loop.add_reader(socket, self._drain)
         try:
             self._drain()
@@ -130,6 +132,7 @@ class Stream:
             raise DatabaseError(error) from error
         finally:
             self._loop.remove_reader(socket)
+            os.close(socket)
             self.close()
 
     def close(self) -> None:
