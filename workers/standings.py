@@ -16,10 +16,12 @@ from leaderboard.engine.game import Game
 from leaderboard.engine.games import Games
 from leaderboard.engine.owner import Owner
 from leaderboard.engine.selection import current_number
+from leaderboard.model import Entry
 from leaderboard.storage.columns import entry_columns, sql_text
 from leaderboard.storage.database import DatabaseError
 
-EVERY_SECONDS = 0.5
+EVERY_SECONDS = 1.0
+SLICE_ROWS = 250
 STATEMENT_ROWS = 1000
 REST_PER_SECOND_OF_WORK = 20
 
@@ -42,16 +44,28 @@ class Standings:
     async def write_some(self, game: Game) -> bool:
         """True while the round has more."""
         boards: list[tuple[int, str | None, int, int]] = []
+        found: list[tuple[int, int, Entry]] = []
+        while self._waiting and len(found) + len(boards) < STATEMENT_ROWS:
+            self._collect(self._waiting.popleft(), game.context.settings.standings_top, boards, found)
+        version = game.replica.version
         rows: list[tuple[Any, ...]] = []
-        while self._waiting and len(rows) + len(boards) < STATEMENT_ROWS:
-            self._collect(self._waiting.popleft(), game.context.settings.standings_top, boards, rows)
+        for start in range(0, len(found), SLICE_ROWS):
+            await asyncio.sleep(0)
+            rows += [
+                (board_id, position, entry.rank, *entry_columns(entry))
+                for board_id, position, entry in found[start : start + SLICE_ROWS]
+            ]
         if boards:
             columns = [*zip(*boards, strict=True), *(zip(*rows, strict=True) if rows else [()] * 8)]
-            await game.context.database.fetch("write_standings", *self._fence, game.replica.version, *columns)
+            await game.context.database.fetch("write_standings", *self._fence, version, *columns)
         return bool(self._waiting)
 
     def _collect(
-        self, board_id: int, top: int, boards: list[tuple[int, str | None, int, int]], rows: list[tuple[Any, ...]]
+        self,
+        board_id: int,
+        top: int,
+        boards: list[tuple[int, str | None, int, int]],
+        found: list[tuple[int, int, Entry]],
     ) -> None:
         board = self._view.board_by_id(board_id)
         tick = self._ticks.pop(board_id, None)
@@ -64,8 +78,8 @@ class Standings:
         if start >= top:
             return
         boards.append((board_id, sql_text(board.name), current_number(board), kept))
-        for position, entry in enumerate(board.ranking.entries(min(start, kept), kept), start + 1):
-            rows.append((board_id, position, entry.rank, *entry_columns(entry)))
+        entries = board.ranking.entries(min(start, kept), kept)
+        found += [(board_id, position, entry) for position, entry in enumerate(entries, start + 1)]
 
 
 async def run_standings(games: Games) -> None:
@@ -96,4 +110,4 @@ async def _refresh(game: Game, owner: Owner, kept: WeakKeyDictionary[Owner, Stan
         started = time.monotonic()
         more = await standings.write_some(game)
         if (spent := time.monotonic() - started) > 0.001:
-            await asyncio.sleep(min(spent * REST_PER_SECOND_OF_WORK, 2 * EVERY_SECONDS))
+            await asyncio.sleep(min(spent * REST_PER_SECOND_OF_WORK, EVERY_SECONDS))

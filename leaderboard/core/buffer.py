@@ -231,7 +231,7 @@ class Buffer:
         self._check(at, length)
         if cython.compiled:
             memset(address(self._base[at]), 0, length)
-        else:
+        elif length:
             self._memory[at : at + length] = bytes(length)
 
     @cfunc

@@ -19,6 +19,8 @@ from .recovery import Backlog
 from .shard_tasks import ShardTasks
 
 ROW_RECORD_BYTES = 256 * 1024
+REST_PER_SECOND_OF_WORK = 3
+LONGEST_REST_SECONDS = 0.015
 ROW_CHANGES = 1024
 # A checkpoint is due early once the log after it is this large, and several times its own size.
 EARLY_LOG_BYTES = 64 * 1024 * 1024
@@ -63,7 +65,13 @@ class Checkpoints:
             async def store(shard: int, records: bytes) -> None:
                 nonlocal parts
                 row = Commit(game_id, head.version, head.hash, head.stamp).seal(shard, parts, 1, records)
+                version, started = committer.head.version, time.monotonic()
                 await database.fetch("add_checkpoint_row", checkpoint_id, parts, shard, row)
+                if committer.head.version != version or committer.in_flight.waiters:
+                    # Commits wait for the same disk, and the stream must read past these rows.
+                    await asyncio.sleep(
+                        min(REST_PER_SECOND_OF_WORK * (time.monotonic() - started), LONGEST_REST_SECONDS)
+                    )
                 parts += 1
                 written.checkpoint_bytes += len(row)
 

@@ -69,6 +69,7 @@ class Committer:
         self, context: Context, game_id: int, epoch: int, shards: Shards, head: Head, replica: Replica
     ) -> None:
         self.head = head  # the last commit that Postgres confirmed
+        self.answered = head.version  # the last one that any caller has been told of
         self.open = Group()
         self.in_flight = Group()
         self.accepting = True
@@ -128,6 +129,8 @@ class Committer:
         futures, group.shown = group.shown, []
 
         def wake() -> None:
+            if isinstance(outcome, int):
+                self.answered = max(self.answered, outcome)
             for future in futures:
                 settle(future, outcome)
 
@@ -206,6 +209,8 @@ class Committer:
         self.in_flight = Group()
         if rows and not self._context.streaming:
             self._replica.catch_up()
+        if len(group.waiters) > bool(group.shown):  # some do not wait for the view
+            self.answered = head.version
         group.tell(head.version)
 
     async def _store(self, head: Head, numbers: list[int], rows: list[bytes], group: Group) -> bool:

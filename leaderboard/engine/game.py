@@ -216,6 +216,9 @@ class Game:
 
     def acknowledged_version(self) -> int:
         """A read that does not say it is stale shows at least this."""
+        return 0 if self._owner is None else self._owner.committer.answered
+
+    def committed_version(self) -> int:
         return 0 if self._owner is None else self._owner.committer.head.version
 
     def can_vouch(self) -> bool:
@@ -284,7 +287,7 @@ class Game:
                 await self.open()
             if self.owner is not None and self.upkeep is not None:
                 await self.upkeep.catch_up_with_clock()
-                return await self.replica.reach(self.acknowledged_version(), VIEW_SECONDS)
+                return await self.replica.reach(self.committed_version(), VIEW_SECONDS)
         if self.can_vouch():
             await self.replica.reach(self.replica.version + 1, CLOCK_WAIT_SECONDS)
         return False

@@ -86,7 +86,7 @@ class Games:
 
     async def renew_lease(self) -> None:
         lease = self.context.lease
-        games = [(game, game.owner, game.acknowledged_version()) for game in self.by_id.values()]
+        games = [(game, game.owner, game.committed_version()) for game in self.by_id.values()]
         lapses = lease.lapses
         rows = {row["id"]: row for row in await lease.renew({game.id: game.replica.version for game, _, _ in games})}
         for game, owner, acknowledged in games:

@@ -62,7 +62,10 @@ class PageCache:
         if not isinstance(ranking, Ranking) or ranking.count == 0:
             return render(ranking, span)
         key = (ranking.serial, span)
-        page = self._pages.get(key)
+        try:
+            page = self._pages[key]  # `get` would look it up twice
+        except KeyError:
+            page = None
         if page is not None and ranking.first_change_since(page.tick) >= span.stop:
             self._metrics.cache_hits.count += 1
             page.tick = ranking.tick()

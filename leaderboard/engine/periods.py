@@ -66,7 +66,7 @@ async def close_period(game: Game, name: str, period: str, attempt: Attempt | No
     written = await game.write(change, attempt)
     if upkeep := game.upkeep:
         await upkeep.closing.finish(CLOSING_SECONDS)
-        await game.replica.reach(game.acknowledged_version(), VIEW_SECONDS)
+        await game.replica.reach(game.committed_version(), VIEW_SECONDS)
     number = int(period)
     listed = await periods_from(game, name, number, 1)
     info = listed[0] if listed and listed[0].id == number else PeriodInfo(number, None, None, "closed", 0)

@@ -19,7 +19,7 @@ from .hosts import Hosts
 STATUS_EVERY_SECONDS = 1.0
 SILENCE_SECONDS = 5.0
 # How long one turn of the loop may drain the socket.
-DRAIN_SECONDS = 0.02
+DRAIN_SECONDS = 0.005
 
 _POSTGRES_EPOCH = 946_684_800
 _XLOG_HEADER_BYTES = 25
