@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test loadtest chaos install lint lock
+.PHONY: run demo test loadtest chaos install lint lock
 
 run: $(INSTALLED)
 	@exec $(BIN)/leaderboard serve $(ARGS)
+
+demo: $(INSTALLED)
+	@exec $(BIN)/python examples/treasure_hunt.py
 
 test: lint
 	$(BIN)/pytest -q $(ARGS)

@@ -27,6 +27,7 @@ SNAPSHOT_BYTES = 256 * 1024
 MATCH_RESULTS = 1_000  # each of scores, payouts and rake
 CLAIM_SECONDS = 86_400
 VERSION_WAIT_SECONDS = 5.0
+SLOW_LISTENER_SECONDS = 10.0
 
 # Over the Redis protocol. docs/redis.md lists them.
 HASH_VALUE_BYTES = 64 * 1024

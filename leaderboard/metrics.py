@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -24,6 +24,8 @@ class Metrics(Collector):
         self.view_lag_seconds = self._seconds("view_lag", "Time from a commit in Postgres until the view shows it.")
         self.loop_stall_seconds = self._seconds("loop_stall", "How late the event loop ran a timer.")
         self.gc_pause_seconds = self._seconds("gc_pause", "Pauses for Python's garbage collector.")
+        self.stream_listeners = Gauge("leaderboard_stream_listeners", "Open streams.", registry=self.registry)
+        self.stream_dropped = Counter("leaderboard_stream_dropped", "Slow listeners cut off.", registry=self.registry)
         self.buffer_fill = Histogram(
             "leaderboard_buffer_fill_ratio",
             "How full the 4 KB rows of a commit were, on average.",

@@ -10,7 +10,7 @@ from tests.support.api import Api, assert_problem, bearer, body_of, once
 G = "/v1/games/{game}"
 B = G + "/boards/{board}"
 SCOPES = ["read", "write", "money", "metrics", "admin"]
-OPEN = ["GET /livez", "GET /readyz"]
+OPEN = ["GET /livez", "GET /readyz", "GET /ui"]
 # The scope of a game's key that each route needs. None is the server's admin key alone.
 NEEDED = {
     "GET /metrics": "metrics",
@@ -40,6 +40,7 @@ NEEDED = {
     f"POST {B}/lookup": "read",
     f"GET {B}/rank": "read",
     f"GET {B}/stats": "read",
+    f"GET {B}/stream": "read",
     f"GET {B}/periods": "read",
     f"POST {B}/periods/{{id}}/close": "admin",
     f"GET {B}/entries/{{player}}/history": "read",
@@ -94,7 +95,7 @@ async def test_only_the_probes_need_no_key(api, stranger):
             assert_problem(response, 401, "unauthorized", "Authorization")
             assert response.headers["www-authenticate"] == "Bearer"
     for line in OPEN:
-        body_of(await call(stranger, line, {}))
+        assert (await call(stranger, line, {})).status_code == 200
     assert_problem(await stranger.get("/v1/games/absent"), 401)  # nor does it learn which games exist
 
 

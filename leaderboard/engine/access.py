@@ -29,6 +29,10 @@ class Caller:
 
     game: Game | None
     scopes: tuple[Scope, ...]
+    key_id: str = ""
+
+    def is_revoked(self) -> bool:
+        return self.game is not None and self.key_id not in self.game.replica.view.keys()  # noqa: SIM118
 
     def require(self, scope: Scope, game_name: str | None) -> None:
         """`game_name` is None for what belongs to the whole server."""
@@ -88,7 +92,7 @@ class Access:
         if (parts := _GAME_KEY.fullmatch(key)) and (game := self._games.by_id.get(int(parts[1]))):
             state = game.replica.view.keys().get(parts[2].decode())
             if state is not None and hmac.compare_digest(state.digest, hashlib.sha256(key).digest()):
-                return Caller(game, tuple(state.scopes))
+                return Caller(game, tuple(state.scopes), state.id)
         return ADMIN if self.open_to_all and parts is None else None
 
     async def identify(self, key: bytes) -> Caller:

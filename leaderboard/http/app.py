@@ -17,7 +17,7 @@ from leaderboard.errors import Forbidden, MethodNotAllowed, Problem, Unavailable
 from leaderboard.matches import routes as match_routes  # noqa: F401
 from leaderboard.money import routes as money_routes  # noqa: F401
 
-from . import board_routes, job_routes, node_routes, player_routes, server_routes  # noqa: F401  # importing them registers them
+from . import board_routes, job_routes, node_routes, page, player_routes, server_routes, stream  # noqa: F401  # importing them registers them
 from .forwarding import Forwarder
 from .messages import Request, Response, bearer_key, problem_response
 from .routing import Call, Freshness, Route, parse_query, routes_at
