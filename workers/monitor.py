@@ -4,7 +4,9 @@ import asyncio
 import gc
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
+from prometheus_client import Gauge
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -12,8 +14,10 @@ from leaderboard.core import COMPILED
 from leaderboard.core.entry import SHARD_COUNT
 from leaderboard.core.index import sampled_steps
 from leaderboard.engine.games import Games
+from leaderboard.storage.database import DatabaseError
 
 TICK_SECONDS = 0.05
+WAL_EVERY_SECONDS = 15.0
 
 
 class GameGauges(Collector):
@@ -71,3 +75,13 @@ async def run_monitor(games: Games) -> None:
                 metrics.lookup_steps.observe(sampled_steps.pop())
     finally:
         gc.callbacks.remove(note_collection)
+
+
+async def measure_wal(games: Games) -> None:
+    context = games.context
+    text = "WAL that Postgres keeps for the replication slot that is furthest behind."
+    retained = Gauge("leaderboard_retained_wal_bytes", text, registry=context.metrics.registry)
+    while True:
+        with suppress(DatabaseError):
+            retained.set(await context.database.value("retained_wal_bytes"))
+        await asyncio.sleep(WAL_EVERY_SECONDS)

@@ -19,7 +19,7 @@ from leaderboard.storage.partitions import make_partitions
 from .consumer import Consumer
 from .janitor import run_janitor, run_waker
 from .memory import run_memory_guard
-from .monitor import run_monitor
+from .monitor import measure_wal, run_monitor
 from .standings import run_standings
 
 RECONNECT_SECONDS = 0.2
@@ -44,6 +44,7 @@ async def running_node(url: str, settings: Settings, replication_url: str | None
         await Consumer(games, replication_url or url).start()
         context.spawn(_keep_lease(games), "lease")
         context.spawn(run_monitor(games), "monitor")
+        context.spawn(measure_wal(games), "WAL gauge")
         context.spawn(run_memory_guard(games), "memory guard")
         if settings.role != "reader":
             context.spawn(run_janitor(games), "janitor")

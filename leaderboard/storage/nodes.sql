@@ -95,3 +95,7 @@ SELECT version, hash FROM leaderboard.games WHERE id = $1 FOR KEY SHARE
 -- name: await_commit
 -- Returns once a commit that the stream has shown, and that still waits for a standby, can be read.
 SELECT FROM leaderboard.games WHERE id = $1 FOR SHARE
+
+-- name: retained_wal_bytes
+-- Any slot counts, since they all fill the same disk.
+SELECT coalesce(max(pg_current_wal_lsn() - restart_lsn), 0)::float8 FROM pg_replication_slots
