@@ -14,6 +14,8 @@ import rich.box
 import rich.table
 from rich.console import Console
 
+from leaderboard.core import COMPILED
+
 from .bench import Bench, Options
 from .errors import Failed
 from .ours import Address
@@ -78,6 +80,11 @@ def main(
     """
     if resp_port and not url:
         raise click.UsageError("--resp-port goes with --url.")
+    if not url and not COMPILED:
+        raise click.ClickException(
+            "The server's core is not compiled, so its figures would be many times too low. Install a C compiler and "
+            "Python's headers, unset LEADERBOARD_UNCOMPILED, and run `make -B install`."
+        )
     output.mkdir(parents=True, exist_ok=True)
     _prepare_process()
     started = time.monotonic()

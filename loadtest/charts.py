@@ -30,7 +30,7 @@ def bars(title: str, values: Mapping[str, float]) -> str:
         middle, length = BAR_HEIGHT * (at + 0.5), room * value / max(values.values())
         shapes += [
             _text(left - 8, middle, name, "end"),
-            f'<rect x="{left}" y="{middle - 9}" width="{length:.1f}" height="18" fill="{COLOURS[at]}"/>',
+            f'<rect x="{left}" y="{middle - 9}" width="{length:.1f}" height="18" fill="{COLOURS[at % len(COLOURS)]}"/>',
             _text(left + length + 6, middle, number(value), "start"),
         ]
     return _figure(title, BAR_HEIGHT * len(values), shapes)

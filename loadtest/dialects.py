@@ -88,10 +88,13 @@ class Api:
             rest = b"/%b/around?limit=%d" % (player, AROUND_SIZE)
         else:
             rest = b"?limit=%d" % TOP_SIZES[kind]
-        return b"GET %b/boards/%b/entries%b HTTP/1.1\r\n%b\r\n" % (self.game_path, board, rest, self.headers), 0, 1, 0
+        return self.get(b"boards/%b/entries%b" % (board, rest))
 
-    def post(self, path: bytes, body: bytes) -> bytes:
-        head = b"POST %b/%b HTTP/1.1\r\n%b" % (self.game_path, path, self.headers)
+    def get(self, path: bytes) -> Volley:
+        return b"GET %b/%b HTTP/1.1\r\n%b\r\n" % (self.game_path, path, self.headers), 0, 1, 0
+
+    def post(self, path: bytes, body: bytes, method: bytes = b"POST") -> bytes:
+        head = b"%b %b/%b HTTP/1.1\r\n%b" % (method, self.game_path, path, self.headers)
         return b"%bContent-Length: %d\r\n\r\n%b" % (head, len(body), body)
 
 

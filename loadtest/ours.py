@@ -76,13 +76,13 @@ class Ours(Side):
         return Endpoint(protocol, url.host, self._address.resp_port, self._key)
 
     def dialect(self, protocol: Protocol) -> Dialect:
-        return dialects.resp if protocol == "resp" else self._api(self._key)
+        return dialects.resp if protocol == "resp" else self.api()
 
     def checkpoint_volley(self) -> Volley:
-        return self._api(self._address.admin_key or self._key).post(b"checkpoints", b""), 0, 0, 0
+        return self.api(admin=True).post(b"checkpoints", b""), 0, 0, 0
 
-    def _api(self, key: str) -> dialects.Api:
-        url = self._address.url
+    def api(self, admin: bool = False) -> dialects.Api:
+        url, key = self._address.url, (admin and self._address.admin_key) or self._key
         headers = b"Host: %b\r\nAuthorization: Bearer %b\r\n" % (url.netloc, key.encode())
         return dialects.Api(b"%b/v1/games/%b" % (url.raw_path.rstrip(b"/"), self.game.encode()), headers)
 
@@ -96,6 +96,13 @@ class Ours(Side):
         self._key = self.call("POST", "/keys", json={"scopes": ["read", "write"]}).json()["key"]
         if protocol == "http":
             self.call("PUT", BOARD, json={"operator": "sum"})
+
+    def start_with(self, boards: dict[str, dict[str, Any]]) -> None:
+        """An empty game with these boards, by their rules. All of them sum their scores."""
+        self.held = None
+        self.clear("resp")
+        for name, rules in boards.items():
+            self.call("PUT", f"/boards/{name}", json={"operator": "sum", **rules})
 
     def remove_game(self) -> None:
         if self._has_game:
@@ -113,11 +120,13 @@ class Ours(Side):
 
     def read_back(self, population: Population, protocol: Protocol) -> Iterator[tuple[bytes, float]]:
         if protocol == "resp":
-            yield from super().read_back(population, protocol)
-            return
-        query: dict[str, int | str] = {"limit": limits.PAGE_ENTRIES}
+            return super().read_back(population, protocol)
+        return self.entries(population.name.decode())
+
+    def entries(self, board: str, **selection: int | str) -> Iterator[tuple[bytes, float]]:
+        query = {"limit": limits.PAGE_ENTRIES, **selection}
         while True:
-            page = msgspec.json.decode(self.call("GET", f"{BOARD}/entries", params=query).content, type=_Page)
+            page = msgspec.json.decode(self.call("GET", f"/boards/{board}/entries", params=query).content, type=_Page)
             yield from [(entry.player.encode(), entry.score) for entry in page.entries]
             if page.next_cursor is None:
                 return

@@ -6,10 +6,13 @@ Those that share a population and a protocol stand together, so that it is loade
 from dataclasses import replace
 
 from .bench import Scenario
+from .closing import ClosedPeriods, Closing, Expiry
+from .heartbeats import Heartbeats
 from .memory import Memory
 from .nodes import Readers, Takeover
 from .restart import Restart
 from .results import Target
+from .rule_costs import Feeds, Groups, Window
 from .spike import Spike
 from .throughput import BATCHES, HTTP_SINGLES, PIPELINED, RESP_SINGLES, Throughput
 from .workloads import RANKS, WRITES, Mix, Variant
@@ -63,7 +66,24 @@ BOARDS: list[Scenario] = [
     Throughput("boards-writes", "Pipelined writes, boards of 50", WRITES, PIPELINED, 1, variant=SMALL_BOARDS),
 ]
 NODES: list[Scenario] = [Takeover("takeover"), Readers("readers")]
+SEASONS: list[Scenario] = [
+    Closing("closing"),
+    Feeds("feeds"),
+    Groups("groups"),
+    Window("window"),
+    Expiry("window-expiry"),
+    ClosedPeriods("closed-periods"),
+]
+PLATFORM: list[Scenario] = [Heartbeats("presence")]
 
-ALL = DEFAULT + NODES + SHAPES + GROWTH + BOARDS
-GROUPS = {"default": DEFAULT, "shapes": SHAPES, "growth": GROWTH, "boards": BOARDS, "nodes": NODES, "all": ALL}
-CHOICES = GROUPS | {scenario.name: [scenario] for scenario in ALL}
+GROUPS = {
+    "default": DEFAULT,
+    "nodes": NODES,
+    "seasons": SEASONS,
+    "platform": PLATFORM,
+    "shapes": SHAPES,
+    "growth": GROWTH,
+    "boards": BOARDS,
+}
+ALL = [scenario for group in GROUPS.values() for scenario in group]
+CHOICES = GROUPS | {"all": ALL} | {scenario.name: [scenario] for scenario in ALL}

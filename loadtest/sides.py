@@ -65,11 +65,15 @@ class Side(ABC):
             self.load(population, protocol)
 
     def load(self, population: Population, protocol: Protocol) -> None:
+        self.fill(population, protocol)
+        self.held = population, protocol
+
+    def fill(self, population: Population, protocol: Protocol, dialect: Dialect | None = None) -> None:
+        """Loads it without offering it to later scenarios."""
         with connected(self.endpoint(protocol), LOADING_CLIENTS) as clients:
-            source = dialects.volleys(self.dialect(protocol), population.loading(), BATCH_SCORES)
+            source = dialects.volleys(dialect or self.dialect(protocol), population.loading(), BATCH_SCORES)
             self.points = closed_loop(clients, source, math.inf).points
         self.catch_up()
-        self.held = population, protocol
 
     def read_back(self, population: Population, protocol: Protocol) -> Iterator[tuple[bytes, float]]:
         """Every player and score."""
@@ -92,9 +96,12 @@ class Side(ABC):
 
     def check_totals(self) -> None:
         assert self.held is not None
-        scores = [score for _, score in self.read_back(*self.held)]
-        if (len(scores), sum(scores)) != (self.held[0].entries, self.points):
+        self.check_board(*self.held, self.points)
+
+    def check_board(self, population: Population, protocol: Protocol, points: int) -> None:
+        scores = [score for _, score in self.read_back(population, protocol)]
+        if (len(scores), sum(scores)) != (population.entries, points):
             raise Failed(
                 f"{self.name} holds {sum(scores):,.0f} points in {len(scores):,} entries, "
-                f"but acknowledged {self.points:,} in {self.held[0].entries:,}."
+                f"but acknowledged {points:,} in {population.entries:,}."
             )

@@ -36,6 +36,30 @@ HTTP_SINGLES = Shape("http", 64)
 
 
 @dataclass(frozen=True)
+class Load:
+    """What one contestant is sent. A server can be several of them."""
+
+    side: Side
+    shape: Shape
+    source: Iterator[Volley]
+
+
+def take_turns(bench: Bench, scenario: str, loads: dict[str, Load]) -> dict[str, list[Run]]:
+    runs: dict[str, list[Run]] = {name: [] for name in loads}
+    turns = bench.turns(scenario, [load.side for load in loads.values()])
+    for side, (name, load) in zip(turns, itertools.cycle(loads.items())):
+        runs[name].append(take_turn(bench, side, load.shape, load.source))
+    return runs
+
+
+def rate_row(bench: Bench, label: str, runs: dict[str, list[Run]], ours: str, at_least: float) -> Row:
+    """One contestant's median turn against the best of the others'."""
+    rates = {name: median_run(taken).per_second for name, taken in runs.items()}
+    target = None if bench.options.rate else Target("at least", at_least)
+    return against_best(label, "/s", rates.pop(ours), target, rates)
+
+
+@dataclass(frozen=True)
 class Throughput:
     name: str
     label: str
@@ -82,15 +106,15 @@ class Throughput:
         def pool(dialect: Dialect, depth: int) -> list[Volley]:
             return list(dialects.volleys(dialect, population.playing(self.mix), depth))
 
-        sources: dict[Side, Iterator[Volley]] = {}
+        loads = {}
         for side, shape in shapes.items():
             bench.say(f"{self.name}: preparing {side.name}")
             side.hold(population, shape.protocol)
             source = itertools.cycle(pool(side.dialect(shape.protocol), shape.depth))
-            sources[side] = dialects.with_idempotency_keys(source) if shape.idempotency_keys else source
-        runs: dict[str, list[Run]] = {side.name: [] for side in sides}
-        for side in bench.turns(self.name, sides):
-            runs[side.name].append(take_turn(bench, side, shapes[side], sources[side]))
+            loads[side.name] = Load(
+                side, shape, dialects.with_idempotency_keys(source) if shape.idempotency_keys else source
+            )
+        runs = take_turns(bench, self.name, loads)
         if "add" in dict(self.mix):
             for side in sides:
                 bench.say(f"{self.name}: adding up the scores in {side.name}")

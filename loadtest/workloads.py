@@ -30,13 +30,14 @@ class Population:
     boards: int = 1
     ids: Ids = "short"
     scores: Scores = "varied"
+    name: bytes = b"arena"
 
     @property
     def board_size(self) -> int:
         return self.entries // self.boards
 
     def board(self, entry: int) -> bytes:
-        return b"arena" if self.boards == 1 else b"arena:%d" % (entry // self.board_size)
+        return self.name if self.boards == 1 else b"%b:%d" % (self.name, entry // self.board_size)
 
     def player(self, entry: int) -> bytes:
         """14 bytes, or 36 as a UUID."""
