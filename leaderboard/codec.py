@@ -49,28 +49,28 @@ def same_json(first: bytes, second: bytes) -> bool:
     return bool(_exact.decode(first) == _exact.decode(second))
 
 
-def checked_metadata(metadata: msgspec.Raw) -> bytes:
+def checked_metadata(metadata: msgspec.Raw, field: str = "metadata") -> bytes:
     """The object without its spacing, or nothing for null."""
     content = bytes(metadata)
     if content in (b"", b"null"):
         return b""
     if not content.startswith(b"{"):
-        raise Invalid("invalid_field", "metadata: Send a JSON object, or null to clear it.")
+        raise Invalid("invalid_field", f"{field}: Send a JSON object, or null to clear it.")
     try:
         content = msgspec.json.format(content, indent=-1)
     except RecursionError:
-        raise _too_deep() from None
+        raise _too_deep(field) from None
     if len(content) > limits.METADATA_BYTES:
         raise Invalid(
             "limit_exceeded",
-            f"metadata: It has {len(content)} bytes, and {limits.METADATA_BYTES} is the most.",
+            f"{field}: It has {len(content)} bytes, and {limits.METADATA_BYTES} is the most.",
         )
     if len(content) > 2 * METADATA_DEPTH and _nests_too_deep(content):
-        raise _too_deep()
+        raise _too_deep(field)
     try:
         content.decode()
     except UnicodeDecodeError as error:
-        raise Malformed("malformed_json", f"metadata: It must be UTF-8: {error}.") from None
+        raise Malformed("malformed_json", f"{field}: It must be UTF-8: {error}.") from None
     return content
 
 
@@ -81,8 +81,8 @@ def _nests_too_deep(content: bytes) -> bool:
     return max(itertools.accumulate(steps)) > METADATA_DEPTH
 
 
-def _too_deep() -> Invalid:
-    return Invalid("limit_exceeded", f"metadata: It may nest {METADATA_DEPTH} levels deep at most.")
+def _too_deep(field: str) -> Invalid:
+    return Invalid("limit_exceeded", f"{field}: It may nest {METADATA_DEPTH} levels deep at most.")
 
 
 def checked_id(field: str, text: str) -> bytes:

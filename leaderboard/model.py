@@ -55,8 +55,12 @@ class EntryPatch(Body, frozen=True):
     metadata: Raw
 
 
-class Lookup(Body, frozen=True):
+class Players(Body, frozen=True):
     players: Annotated[list[str], Meta(max_length=limits.LOOKUP_PLAYERS)]
+
+
+class Lookup(Players, frozen=True):
+    presence: bool = False
 
 
 class KeyRequest(Body, frozen=True):
@@ -130,10 +134,11 @@ class Submitted(Struct, omit_defaults=True):
     subscores: tuple[int, ...] = ()  # of the result
 
 
-class Group(Struct):
+class Group(Struct, omit_defaults=True):
     entries: list[Entry]
     total: int
     missing: list[str]
+    online: list[str] | None = None
 
 
 class ScoreRank(Struct):

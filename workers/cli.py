@@ -67,6 +67,7 @@ main.add_command(status)
 @setting("--cache-megabytes", "Memory for rendered pages.", click.IntRange(0))
 @setting("--standby-megabytes", "Be ready to take over games with more data than this.", click.IntRange(0))
 @setting("--checkpoint-seconds", "The longest that a changed game goes without one.", click.FloatRange(0))
+@option("--webhook-private-targets", "Let webhooks reach private, loopback and link-local addresses.", is_flag=True)
 def serve(**given: Any) -> None:
     """Run a node."""
     import uvloop

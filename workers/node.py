@@ -15,6 +15,7 @@ from leaderboard.money.payouts import run_payouts
 from leaderboard.storage import schema
 from leaderboard.storage.database import Database, DatabaseError, day_of
 from leaderboard.storage.partitions import make_partitions
+from leaderboard.webhooks.delivery import run_deliveries
 
 from .consumer import Consumer
 from .janitor import run_janitor, run_waker
@@ -50,6 +51,7 @@ async def running_node(url: str, settings: Settings, replication_url: str | None
             context.spawn(run_janitor(games), "janitor")
             context.spawn(run_waker(games), "waker")
             context.spawn(run_standings(games), "standings")
+            context.spawn(run_deliveries(games), "webhooks")
             context.spawn(measure_queue(games), "queue gauges")
             context.spawn(run_payouts(games), "payouts")
             context.spawn(run_finisher(games), "finisher")

@@ -10,6 +10,7 @@ import asyncpg
 
 from leaderboard import limits
 from leaderboard.errors import DamagedData, OutcomeUnknown, Problem, Unavailable
+from leaderboard.presence.table import Presence
 from leaderboard.storage.database import DatabaseError
 
 from .batching import Batcher
@@ -47,6 +48,7 @@ class Game:
         self.name = name
         self.context = context
         self.pages = pages
+        self.presence = Presence(context.settings.clock)
         self._tasks = ShardTasks(context, game_id)
         self.replica = Replica(context, game_id, self._tasks)
         self._understudy = Understudy(context, game_id, self._tasks)
@@ -142,6 +144,7 @@ class Game:
                 await give(self.context, self.id, heir_id)
             except DatabaseError:
                 raise OutcomeUnknown("outcome_unknown", "Postgres did not confirm the move. Send it again.") from None
+            self.presence.clear()
             log.info("Handed game %r over", self.name)
 
     def reconcile(self, row: asyncpg.Record, owner: Owner | None, acknowledged: int, lapsed: bool) -> None:
@@ -174,6 +177,7 @@ class Game:
 
     def close(self) -> None:
         self.closed = True
+        self.presence.clear()
         self._drop_shards()
         self.replica.close()
 

@@ -1,6 +1,7 @@
 """The durable queue. A job is a row of `jobs`, inserted along with whatever calls for it, and run at least once."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -44,6 +45,8 @@ class Kind:
     claim_seconds: float  # after this, its worker is taken for dead
     batch_jobs: int = 1
     batches_at_once: int = 1
+    # Once this many are running for one subject, it gets no more. So it holds fewer than twice as many.
+    batches_per_subject: int | None = None
 
 
 class Choice(Body, frozen=True):
@@ -57,22 +60,26 @@ class Choice(Body, frozen=True):
 async def run_queue(games: Games, kind: Kind) -> None:
     context = games.context
     wake = context.job_wakers[kind.name]
-    running: set[asyncio.Task[None]] = set()
+    running: dict[asyncio.Task[None], str] = {}  # and the subject of each
+    share = kind.batches_per_subject or kind.batches_at_once
 
     def make_room(task: asyncio.Task[None]) -> None:
-        running.discard(task)
+        del running[task]
         wake.set()
 
     while True:
         wake.clear()
-        if room := (kind.batches_at_once - len(running)) * kind.batch_jobs:
+        if room := min(kind.batches_at_once - len(running), share) * kind.batch_jobs:
+            busy = [subject for subject, count in Counter(running.values()).items() if count >= share]
             with suppress(DatabaseError):
-                rows = await context.database.fetch("claim_jobs", kind.name, room, kind.claim_seconds)
+                rows = await context.database.fetch("claim_jobs", kind.name, room, kind.claim_seconds, busy)
+                if len(rows) == room:
+                    wake.set()
                 for start in range(0, len(rows), kind.batch_jobs):
                     batch = [Job(*row) for row in rows[start : start + kind.batch_jobs]]
                     task = context.spawn(_run_batch(games, kind, batch), f"{kind.name} jobs")
                     task.add_done_callback(make_room)
-                    running.add(task)
+                    running[task] = batch[0].subject
         with suppress(TimeoutError):
             async with asyncio.timeout(POLL_SECONDS):
                 await wake.wait()

@@ -50,6 +50,7 @@ async def erase(game: Game, player: str, attempt: Attempt | None) -> Written[Non
 
     def change(owner: Owner) -> None:
         moderation.erase(owner.writer, encoded)
+        game.presence.remove(player)
         riders = owner.committer.riders()
         riders.erased.append((0, encoded))
         riders.hidden[encoded] = False

@@ -18,4 +18,5 @@ class Settings:
     standby_megabytes: int = 16
     checkpoint_seconds: float = 600
     max_clock_skew_seconds: float = 10
+    webhook_private_targets: bool = False
     clock: Callable[[], int] = time.time_ns

@@ -17,12 +17,20 @@ from leaderboard.errors import Forbidden, MethodNotAllowed, Problem, Unavailable
 from leaderboard.matches import routes as match_routes  # noqa: F401
 from leaderboard.money import routes as money_routes  # noqa: F401
 
-from . import board_routes, job_routes, node_routes, page, player_routes, server_routes, stream  # noqa: F401  # importing them registers them
+from . import (  # noqa: F401  # importing them registers them
+    board_routes,
+    job_routes,
+    node_routes,
+    page,
+    player_routes,
+    presence_routes,
+    server_routes,
+    stream,
+    webhook_routes,
+)
 from .forwarding import Forwarder
-from .messages import Request, Response, bearer_key, problem_response
+from .messages import Answer, Request, Response, bearer_key, problem_response
 from .routing import Call, Freshness, Route, parse_query, routes_at
-
-Answer = Response | Coroutine[Any, Any, Response]
 
 
 def is_loopback(host: str | None) -> bool:
@@ -89,7 +97,7 @@ class App:
         return await self.forwarder.forward(request, game, refusal, run_here)
 
     def _begin(self, request: Request, route: Route, names: list[str], query: bytes) -> Answer:
-        call = Call(request, route, names, None, self._games)
+        call = Call(request, route, names, None, self._games, self.forwarder)
         if self._access.open_to_all:
             _refuse_other_sites(request)
         caller = self._access.recognise_header(request.headers.get(b"authorization", b"")) if route.scope else ADMIN

@@ -12,11 +12,12 @@ from leaderboard.core.submissions import board_named
 from leaderboard.engine import boards, cursors, pages, periods, reads, scores, selection
 from leaderboard.engine.readable import Readable
 from leaderboard.engine.selection import Selection
-from leaderboard.model import Batch, Body, EntryPatch, Lookup, Submission
+from leaderboard.model import Batch, Body, EntryPatch, Group, Lookup, Submission
 from leaderboard.rules import Rules, Score
 
 from .answers import B, G, ListQuery, listed, written
-from .messages import JSON, Response, json_response
+from .messages import JSON, Answer, Response, json_response
+from .presence_routes import online_among
 from .routing import Call, needs_no_task, route
 
 _PERIOD_CURSOR = struct.Struct("<i")
@@ -150,9 +151,17 @@ def get_around(call: Call, ranking: Readable) -> Response:
     )
 
 
-@ranking_route(f"POST {B}/lookup", Selection)
-def look_up(call: Call, ranking: Readable) -> Response:
-    return json_response(reads.group_of(ranking, codec.decode(call.request.body, Lookup).players))
+@route(f"POST {B}/lookup", "read", "read", Selection)
+def look_up(call: Call) -> Answer:
+    lookup = codec.decode(call.request.body, Lookup)
+    found = selection.read(call.game, call.names[1], call.query, partial(reads.group_of, players=lookup.players))
+
+    async def complete() -> Response:
+        group = found if isinstance(found, Group) else await found
+        group.online = await online_among(call, lookup.players) if lookup.presence else None
+        return json_response(group)
+
+    return json_response(found) if isinstance(found, Group) and not lookup.presence else complete()
 
 
 @ranking_route(f"GET {B}/rank", RankQuery)

@@ -39,6 +39,7 @@ CONNECT_SECONDS = 1.0
 REPLY_SECONDS = 30.0
 SEARCH_SECONDS = 2.0  # how long a write looks for an owner after its first failure
 RETRY_SECONDS = 0.02
+TRY_SECONDS = 1.0  # for each step of a request that can do without the owner
 WATCH_EVERY_SECONDS = 0.2
 LOG_EVERY_SECONDS = 10.0
 
@@ -115,6 +116,19 @@ class Forwarder:
                 failure = _unanswered()
             until = until or time.monotonic() + SEARCH_SECONDS
             await asyncio.sleep(RETRY_SECONDS)
+
+    async def try_owner(self, request: Request, game: Game) -> Response | None:
+        """The reply of the last known owner, which needs no Postgres. None if this node must answer."""
+        if FORWARDED in request.headers:
+            return None
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(TRY_SECONDS):
+                await game.require_owner()
+        if game.owner is None and game.peer is not None and game.peer.url is not None:
+            with suppress(Unavailable, TimeoutError):
+                async with asyncio.timeout(TRY_SECONDS):
+                    return (await self._exchange(game.peer, request))[0]
+        return None
 
     async def _destination(self, request: Request, game: Game) -> Peer | None:
         """None if it is this node."""

@@ -23,7 +23,11 @@ async def list_jobs(call: Call) -> Response:
 
 @route(f"POST {G}/jobs/replay", "admin", "write")
 async def replay_jobs(call: Call) -> Response:
-    choice, attempt = codec.decode(call.request.body, jobs.Choice), call.attempt()
+    return await replay_chosen(call, codec.decode(call.request.body, jobs.Choice))
+
+
+async def replay_chosen(call: Call, choice: jobs.Choice) -> Response:
+    attempt = call.attempt()
     owner = await call.game.require_owner()
     count = 0 if await owner.has_seen(attempt) else await jobs.replay(call.game, choice)
     return written(await owner.write(lambda _: None, attempt), {"replayed": count})

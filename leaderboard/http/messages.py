@@ -1,5 +1,6 @@
 """Requests and responses, apart from how they travel."""
 
+from collections.abc import Coroutine
 from http import HTTPStatus
 from typing import Any
 
@@ -12,6 +13,7 @@ JSON = b"content-type: application/json\r\n"
 
 # The status, whole header lines, and the body.
 Response = tuple[int, bytes, bytes]
+Answer = Response | Coroutine[Any, Any, Response]
 
 
 def bearer_key(request: Request) -> bytes:

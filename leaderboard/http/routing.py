@@ -18,6 +18,7 @@ from leaderboard.engine.idempotency import Attempt, attempt_of
 from leaderboard.errors import Invalid, Malformed, NotFound
 from leaderboard.model import Body, Scope
 
+from .forwarding import Forwarder
 from .messages import Request
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -57,6 +58,7 @@ class Call(msgspec.Struct, gc=False):
     names: list[str]  # the path's variables, the game first
     query: Any
     games: Games
+    forwarder: Forwarder
     # Set before the handler runs. An operation on the server has no game.
     caller: Caller = cast(Caller, None)
     game: Game = cast(Game, None)

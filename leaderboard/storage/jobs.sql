@@ -3,7 +3,8 @@
 -- name: claim_jobs
 UPDATE leaderboard.jobs SET attempts = attempts + 1, due_at = now() + make_interval(secs => $3)
 WHERE id = ANY(ARRAY(
-    SELECT id FROM leaderboard.jobs WHERE kind = $1 AND due_at <= now() ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED
+    SELECT id FROM leaderboard.jobs WHERE kind = $1 AND due_at <= now() AND subject <> ALL($4::text[])
+    ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED
 ))
 RETURNING id, game, subject, payload::text, attempts
 

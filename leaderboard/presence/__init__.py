@@ -1,0 +1,1 @@
+"""Who is online: in memory, with a time to live, and never in the log."""
