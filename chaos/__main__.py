@@ -1,6 +1,7 @@
 """`make chaos`."""
 
 import asyncio
+import math
 import shutil
 import signal
 import sys
@@ -27,6 +28,7 @@ NEEDS_ONE_POSTGRES = "fill-disk"
 @click.option(
     "--kind", "kinds", multiple=True, type=click.Choice(list(FAULTS)), help="Only this kind. May be repeated."
 )
+@click.option("--seconds", type=click.FloatRange(0), default=math.inf, help="Start no fault after this long.")
 @click.option("--short", is_flag=True, help="Leave out the slow kinds.")
 @click.option(
     "--postgres-bin",
@@ -40,6 +42,7 @@ def main(
     seed: int,
     faults: int | None,
     kinds: tuple[str, ...],
+    seconds: float,
     short: bool,
     postgres_bin: Path | None,
     patroni: bool,
@@ -51,7 +54,9 @@ def main(
     if unfit in kinds:
         raise click.UsageError(f"{unfit} cannot run {'with' if patroni else 'without'} --patroni.")
     chosen = list(kinds) or [kind for kind, fault in FAULTS.items() if kind != unfit and not (short and fault.slow)]
-    plan = Plan(seed=seed, kinds=chosen, count=faults, binaries=postgres_bin, patroni=patroni, planted=plant)
+    plan = Plan(
+        seed=seed, kinds=chosen, count=faults, seconds=seconds, binaries=postgres_bin, patroni=patroni, planted=plant
+    )
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # so that it cleans up
     files = Path(tempfile.mkdtemp(prefix="chaos-", dir=directory)).resolve()
     try:

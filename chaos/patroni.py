@@ -55,7 +55,6 @@ class Patroni(Postgres):
 
     async def start(self, stack: AsyncExitStack) -> None:
         if self._user is not None:
-            self._directory.parent.chmod(0o711)
             os.chown(self._directory, self._user, -1)
         stack.callback(self._kill_all)
         etcd, peers = f"{LOOPBACK}:{free_port()}", f"http://{LOOPBACK}:{free_port()}"

@@ -67,6 +67,7 @@ class SinglePostgres(Postgres):
         self._runtime = replace(runtime, binaries=self._binaries or runtime.binaries)
         self.url = runtime.url
         self.hosts = [partial(asyncio.open_unix_connection, str(runtime.socket_dir / f".s.PGSQL.{PORT}"))]
+        (self._directory / "postgres.new").mkdir(mode=0o711)  # version 15's initdb walks the whole path to it
         await asyncio.to_thread(self._cluster.create, self._runtime)
         stack.push_async_callback(self.kill)
         await self.revive()

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -37,6 +38,7 @@ class Plan:
     seed: int
     kinds: list[str]
     count: int | None = None  # None is each kind once
+    seconds: float = math.inf
     binaries: Path | None = None
     patroni: bool = False
     planted: str | None = None
@@ -84,6 +86,7 @@ class Run:
         plan, stack = self._plan, self._stack
         disk = self._directory / "postgres"
         disk.mkdir()
+        self._directory.chmod(0o711)  # under root, Postgres runs as another user
         if "fill-disk" in plan.kinds:
             try:
                 stack.enter_context(small_disk(disk))
@@ -123,7 +126,10 @@ class Run:
             for number, job in enumerate(jobs)
         ]
         try:
+            last_start = time.monotonic() + self._plan.seconds
             for kind in self._schedule():
+                if time.monotonic() > last_start:
+                    break
                 await self._let_clients_work()
                 await self._strike(cluster, kind)
             await self._let_clients_work()
