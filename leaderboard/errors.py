@@ -71,3 +71,7 @@ class OutcomeUnknown(Unavailable):
     """The write may or may not have been committed."""
 
     outcome = "unknown"
+
+
+class NodeStopped(Problem):
+    """A node in the caller's own process has been closed, or has failed. A write under way may have counted."""

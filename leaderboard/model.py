@@ -51,6 +51,30 @@ class Batch(Body, frozen=True):
     period: int | str | None = None
 
 
+class WholeEntry(Body, frozen=True):
+    """What an export writes and an import sets."""
+
+    player: str
+    score: Score
+    achieved_at: str | None = None  # text, since a datetime would lose the nanoseconds that order ties
+    metadata: Raw = OMITTED
+    subscores: tuple[Score, ...] = ()
+    segments: Annotated[dict[str, Text | None], Meta(max_length=limits.SEGMENTS)] | None = None
+    league: str | None = None  # tier:number
+    player_hex: str | None = None
+    rank: int | None = None  # ignored
+
+
+class Import(Body, frozen=True):
+    entries: Annotated[list[WholeEntry], Meta(max_length=limits.IMPORT_ENTRIES)]
+
+
+class Imported(Struct):
+    accepted: int
+    changed: int
+    version: int
+
+
 class EntryPatch(Body, frozen=True):
     metadata: Raw
 

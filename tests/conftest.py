@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from leaderboard.storage.embedded import EmbeddedPostgres  # noqa: E402
+from tests.support.commands import Commands  # noqa: E402
 from tests.support.node import Node  # noqa: E402
 from tests.support.postgres import Database  # noqa: E402
 from tests.support.proxy import Proxy  # noqa: E402
@@ -96,3 +97,9 @@ def make_server(tmp_path, cleanup):
         return server
 
     return make
+
+
+@pytest.fixture
+def run(api):
+    """`await run("top", "arena")` is the command's output."""
+    return Commands(api.url)

@@ -5,20 +5,24 @@ import logging
 import signal
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
 from leaderboard.engine.settings import Settings
 from leaderboard.errors import StartupError
 
+from . import daily
 from .audit import audit
+from .file_transfer import export, import_file
 from .move import move
-from .options import data_dir_option, game_option, option, url_option
+from .options import data_dir_option, game_option, json_option, option, url_option
 from .remote import Remote
+from .score_files import Reading
 from .status import status
 
 DEFAULTS = Settings()
+IMPORT_RETRY_SECONDS = 15.0  # long enough for another node to take the game over
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -35,6 +39,8 @@ def main() -> None:
 main.add_command(audit)
 main.add_command(move)
 main.add_command(status)
+for command in (daily.boards, daily.submit, daily.top, daily.rank, daily.keys, daily.log, export):
+    main.add_command(command)
 
 
 @main.command()
@@ -83,25 +89,51 @@ def serve(**given: Any) -> None:
 
 
 @main.command("import")
-@option("--from-redis", "The database to copy: redis://[USER:PASSWORD@]HOST[:PORT][/N].", metavar="URL", required=True)
-@option("--match", "Only the keys that match this Redis pattern.", metavar="PATTERN", default="*")
+@click.argument("board", required=False)
+@click.argument("file", type=click.File("rb"), required=False)
+@option("--player-column", "The column of players' ids.", metavar="NAME", default="player")
+@option("--score-column", "The column of scores.", metavar="NAME", default="score")
+@option("--decimal-mark", "The file's decimal mark, if its numbers leave that open.", type=click.Choice([".", ","]))
+@option("--encoding", "The file's encoding.", default="utf-8-sig")
+@option("--dry-run", "Check the file, and write nothing.", is_flag=True)
 @option("--if-absent", "Add only what is missing here. Safe beside dual writes.", is_flag=True)
+@option("--from-redis", "The database to copy: redis://[USER:PASSWORD@]HOST[:PORT][/N].", metavar="URL")
+@option("--match", "Only the keys that match this Redis pattern.", metavar="PATTERN", default="*")
 @option("--repair", "Change and remove members here until each key agrees with Redis.", is_flag=True)
+@json_option
 @url_option
 @game_option
 @data_dir_option
 def import_(
-    from_redis: str, match: str, if_absent: bool, repair: bool, url: str, game: str | None, data_dir: Path
+    board: str | None, file: BinaryIO | None, url: str | None, game: str | None, data_dir: Path, **given: Any
 ) -> None:
-    """Copy sorted sets, hashes and their expiry from Redis, then compare both sides.
+    """Set BOARD's entries from a CSV or JSON Lines FILE, which is all checked first. `-` is standard input.
 
-    The server needs --resp-port, and --url may also be that port's redis:// address.
+    With --from-redis instead, copy sorted sets, hashes and their expiry from Redis, then compare both sides.
+    For that the server needs --resp-port, and --url may also be that port's redis:// address.
     Database N goes to the game dbN, and 0 to the default one, unless --game names another.
     """
+    remote = Remote.find(url, data_dir)
+    if given["from_redis"] and board is None and not given["dry_run"]:
+        _import_from_redis(remote, game, given["from_redis"], given["match"], given["if_absent"], given["repair"])
+        return
+    if board is None or file is None or given["from_redis"] or given["repair"] or given["match"] != "*":
+        raise click.UsageError("Give either BOARD and FILE, or --from-redis, each with only its own options.")
+    reading = Reading(**{field.name: given[field.name] for field in dataclasses.fields(Reading)})
+    with remote.client(game) as client:
+        info = client.board(board).info()
+    with remote.client(game, IMPORT_RETRY_SECONDS) as client:
+        flags = {name: given[name] for name in ("if_absent", "dry_run", "as_json")}
+        import_file(client.board(board), info, file.read(), reading, **flags)
+
+
+def _import_from_redis(
+    remote: Remote, game: str | None, source: str, match: str, if_absent: bool, repair: bool
+) -> None:
     from .redis_import import Mode, import_from_redis
 
     if if_absent and repair:
         raise click.ClickException("--if-absent keeps what is here and --repair changes it. Choose one.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a key made for this run is revoked
     mode = Mode.REPAIR if repair else Mode.IF_ABSENT if if_absent else Mode.OVERWRITE
-    import_from_redis(from_redis, Remote.find(url, data_dir), game, match, mode)
+    import_from_redis(source, remote, game, match, mode)

@@ -1,7 +1,6 @@
 """`leaderboard move`."""
 
 from pathlib import Path
-from urllib.parse import quote
 
 import click
 
@@ -14,8 +13,8 @@ from .remote import Remote
 @click.argument("node")
 @url_option
 @data_dir_option
-def move(game: str, node: str, url: str, data_dir: Path) -> None:
+def move(game: str, node: str, url: str | None, data_dir: Path) -> None:
     """Hand GAME over to NODE: an id or a URL, as `leaderboard status` shows them."""
-    path = f"/v1/games/{quote(game, safe='', errors='replace')}/owner"
-    moved = Remote.find(url, data_dir).call("PUT", path, {"node": node})
+    with Remote.find(url, data_dir).client(game) as client:
+        moved = client.move(node)
     click.echo(f"{moved['game']} is now owned by node {moved['node']} at {moved['url']}")

@@ -1,9 +1,8 @@
 """The server that a client command talks to: its address, its key, and calls to it over HTTP."""
 
-import http.client
-import json
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,13 +10,21 @@ from urllib.parse import SplitResult, urlsplit
 
 import click
 
-from leaderboard.http.app import is_loopback
+from leaderboard import Client
+from leaderboard.addresses import DEFAULT_URL, URL_FILE, is_loopback
+from leaderboard.errors import Problem, Unauthorized
+
+from .display import harmless
 
 REPLY_SECONDS = 60
+RETRY_SECONDS = 2.0
 
 
 class CommandFailed(click.ClickException):
     """A client command cannot go on. The message is one line, and holds no password."""
+
+    def format_message(self) -> str:
+        return harmless(self.message)
 
 
 class Refused(CommandFailed):
@@ -49,39 +56,48 @@ class Remote:
     key: str = field(repr=False)
 
     @classmethod
-    def find(cls, url: str, data_dir: Path) -> Self:
-        """This machine's admin key is sent only to this machine."""
-        parts = split_url(url, "--url", ("http", "https", "redis", "rediss"))
+    def find(cls, url: str | None, data_dir: Path) -> Self:
+        """This machine's admin key is sent only to this machine, or to the server that keeps it."""
+        own_url = _saved(data_dir / URL_FILE, "--url") if url is None else ""
+        parts = split_url(url or own_url or DEFAULT_URL, "--url", ("http", "https", "redis", "rediss"))
         key = os.environ.get("LEADERBOARD_KEY", "").strip()
-        if not key and not parts.password and is_loopback(parts.hostname):
-            key = os.environ.get("LEADERBOARD_ADMIN_KEY", "").strip() or _saved_key(data_dir / "admin.key")
+        if not key and not parts.password and (own_url or is_loopback(parts.hostname)):
+            key = os.environ.get("LEADERBOARD_ADMIN_KEY", "").strip()
+            key = key or _saved(data_dir / "admin.key", "LEADERBOARD_KEY")
         if not key.isprintable():
             raise CommandFailed("The key has a line break or a control character in it.")
         return cls(parts, key)
 
-    def call(self, method: str, path: str, body: Any = None) -> Any:
+    @contextmanager
+    def client(self, game: str | None = None, retry_seconds: float = RETRY_SECONDS) -> Iterator[Client]:
+        """Whatever the server refuses inside becomes a failure of the command."""
         address = address_of(self.url)
-        connect = http.client.HTTPSConnection if self.url.scheme == "https" else http.client.HTTPConnection
-        headers = {"Authorization": f"Bearer {self.key}".encode()} if self.key else {}
+        if not self.url.scheme.startswith("http"):
+            raise CommandFailed("--url must start with http:// or https:// for this command.")
+        url = f"{self.url.scheme}://{address}{self.url.path}"
+        patience: dict[str, Any] = {"retry_seconds": retry_seconds, "timeout_seconds": REPLY_SECONDS}
         try:
-            with closing(connect(address, timeout=REPLY_SECONDS)) as connection:
-                connection.request(method, self.url.path.rstrip("/") + path, body and json.dumps(body), headers)
-                response = connection.getresponse()
-                answer = json.loads(response.read() or "{}")
-            if response.status < 300:
-                return answer
-            detail = "Set LEADERBOARD_KEY to a valid key." if response.status == 401 else answer["detail"]
-        except (http.client.HTTPException, ValueError, LookupError, TypeError):
-            raise CommandFailed(f"{address} did not answer as a leaderboard server's HTTP port. Check --url.") from None
-        except OSError as error:
-            raise CommandFailed(f"Cannot reach the server at {address}: {error}. Check --url.") from None
-        raise Refused(response.status, f"The server at {address} refused {method} {path}: {detail}")
+            with Client(url, self.key, game=game or "default", **patience) as client:
+                yield client
+        except Unauthorized:
+            raise Refused(401, f"The server at {address} refused: Set LEADERBOARD_KEY to a valid key.") from None
+        except Problem as problem:
+            advice = (
+                " Check that --url is its HTTP port." if problem.code in ("unreachable", "unexpected_reply") else ""
+            )
+            raise Refused(problem.status, problem.detail + advice) from None
+        except UnicodeError:
+            raise CommandFailed("An argument is not text in UTF-8.") from None
+
+    def call(self, method: str, path: str, body: Any = None) -> Any:
+        with self.client() as client:
+            return client.request(method, path, body)
 
 
-def _saved_key(path: Path) -> str:
+def _saved(path: Path, instead: str) -> str:
     try:
         return path.read_text("utf-8-sig").strip()
     except FileNotFoundError:
         return ""
     except (OSError, UnicodeDecodeError) as error:
-        raise CommandFailed(f"Cannot read the admin key in {path}: {error}. Set LEADERBOARD_KEY.") from None
+        raise CommandFailed(f"Cannot read {path}: {error}. Set {instead}.") from None

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from leaderboard.addresses import URL_FILE, is_loopback
 from leaderboard.core import COMPILED
 from leaderboard.engine import cluster
 from leaderboard.engine.access import Access
@@ -23,7 +24,7 @@ from leaderboard.engine.context import log
 from leaderboard.engine.games import DEFAULT_GAME
 from leaderboard.engine.settings import Settings
 from leaderboard.errors import Problem, StartupError
-from leaderboard.http.app import App, is_loopback
+from leaderboard.http.app import App
 from leaderboard.http.server import Connection, HttpServer
 from leaderboard.resp.connection import Connection as RespConnection, RespServer
 from leaderboard.resp.introspection import RespMetrics
@@ -109,6 +110,7 @@ async def _serve(options: ServeOptions, settings: Settings) -> None:
             games.context.metrics.registry.register(RespMetrics(resp))
             await _listen(stack, resp_listener, tls, lambda: RespConnection(resp), resp.drain)
             print(f"Redis clients can connect to port {games.context.resp_port}")
+        _leave_url(stack, options.data_dir / URL_FILE, _url(options, ANY_ADDRESS.get(options.host, options.host), port))
         _greet(options, port)
         with suppress(asyncio.CancelledError):
             await asyncio.Future()
@@ -179,6 +181,20 @@ def _admin_key(data_dir: Path) -> str:
     except (OSError, UnicodeDecodeError) as error:
         raise StartupError(f"Cannot keep the admin key in {path}: {error}. Set {ADMIN_KEY_VARIABLE}.") from None
     return key
+
+
+def _leave_url(stack: AsyncExitStack, path: Path, url: str) -> None:
+    """For client commands to find. A server with no data directory of its own does without."""
+
+    def remove() -> None:
+        with suppress(OSError):
+            if path.read_text() == url:  # another node may share the directory
+                path.unlink()
+
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_text(url)
+        stack.callback(remove)
 
 
 def _greet(options: ServeOptions, port: int) -> None:

@@ -11,6 +11,7 @@ import cython
 from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong as i64
 
 from .buffer import Buffer
+from .earlier import Earlier
 from .entry import (
     SCORE_AT,
     STAMP_AT,
@@ -44,6 +45,7 @@ class Ranking(Ranked):
 
     serial = declare(i64, visibility="readonly")  # no other in this process has it
     index = declare(Index, visibility="readonly")
+    earlier: list[Earlier] | None  # one for each export under way
     _pool: Index
     # For dense ranks: one entry for each distinct result, whose stamp counts its players.
     _results: Index | None
@@ -58,7 +60,7 @@ class Ranking(Ranked):
         self.serial = next(ranking_serials)
         self._tick = self._lowest_change = self._unwatched_changes = 0
         self._pool = pool
-        self._changes = None
+        self._changes = self.earlier = None
         self.index = Index(ranking_id, layout.floating, expected) if expected > SMALL_BOARD_ENTRIES else pool
         self._results = None
         self.redefine(layout)
@@ -97,8 +99,8 @@ class Ranking(Ranked):
     @cfunc
     def drop(self) -> None:
         if self.index is self._pool:
-            self._move_to(None)
-            self.index.compact_if_mostly_freed()
+            self._move_to(None if self.earlier is None else Index(self.id, self.layout.floating))
+            self._pool.compact_if_mostly_freed()
 
     @cfunc
     def _move_to(self, target: Index | None) -> None:
@@ -123,6 +125,10 @@ class Ranking(Ranked):
                 self._lowest_change = min(self._lowest_change, self.index.tree.position_of(at))
         if self._results is not None:
             self._count_result(self._results, at, change)
+        if self.earlier is not None:
+            moment: Earlier
+            for moment in self.earlier:
+                moment.note(self.index.entries, at, change)
 
     @cfunc
     def _count_result(self, results: Index, at: i64, change: i64) -> None:
@@ -289,6 +295,11 @@ class Ranking(Ranked):
                 rank = self.next_rank(offsets.word(item - 8), offsets.word(item), rank, start + item // 8)
             found.append(self.layout.unpack(self.index.entries, offsets.word(item), rank))
         return found
+
+    def stored(self, start: i64, stop: i64) -> list[tuple[int, bytes]]:
+        """Ranks and packed entries."""
+        packed = [entry for _, entry in self.members(start, stop).packed()]
+        return list(zip([entry.rank for entry in self.entries(start, stop)], packed, strict=True))
 
     @cfunc
     def next_rank(self, previous: i64, at: i64, previous_rank: i64, position: i64) -> i64:

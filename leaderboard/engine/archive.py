@@ -121,8 +121,11 @@ class _ArchivedRanking(Ranked):
         return (row["position"], self._entry(row)) if row else None
 
     def entries(self, start: int, stop: int) -> list[Entry]:
+        return [self.layout.unpack(Buffer(packed), 0, rank) for rank, packed in self.stored(start, stop)]
+
+    def stored(self, start: int, stop: int) -> list[tuple[int, bytes]]:
         rows = self._rows("archived_from_position", start, stop - start) if start < stop else []
-        return [self._entry(row) for row in rows if row["position"] < stop]
+        return [(row["rank"], row["entry"]) for row in rows if row["position"] < stop]
 
     def place_at(self, position: int) -> bytes:
         return b""
@@ -147,6 +150,9 @@ class WithGaps:
 
     def entries(self, start: int, stop: int) -> Sequence[Entry]:
         return [entry for entry in self._final.entries(start, stop) if not self._is_gone(entry.player.encode())]
+
+    def stored(self, start: int, stop: int) -> list[tuple[int, bytes]]:
+        return [each for each in self._final.stored(start, stop) if not self._is_gone(player_of(Buffer(each[1]), 0))]
 
     def place_at(self, position: int) -> bytes:
         """Positions are final, and a place would name whoever is there."""

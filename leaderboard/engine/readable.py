@@ -29,6 +29,8 @@ class Readable(Protocol):
 
     def entries(self, start: int, stop: int) -> Sequence[Entry]: ...
 
+    def stored(self, start: int, stop: int) -> list[tuple[int, bytes]]: ...
+
     def place_at(self, position: int) -> bytes:
         """Empty where a cursor should hold the position instead."""
 

@@ -1,13 +1,13 @@
 """Takes a request to its route: the key, the game, how fresh a read must be, and what went wrong."""
 
 import asyncio
-import ipaddress
 import ssl
 import time
 from collections.abc import Coroutine
 from typing import Any
 from urllib.parse import urlsplit
 
+from leaderboard.addresses import is_loopback
 from leaderboard.core.tally import Tally
 from leaderboard.engine.access import ADMIN, Access
 from leaderboard.engine.context import log
@@ -26,18 +26,12 @@ from . import (  # noqa: F401  # importing them registers them
     presence_routes,
     server_routes,
     stream,
+    transfer_routes,
     webhook_routes,
 )
 from .forwarding import Forwarder
 from .messages import Answer, Request, Response, bearer_key, problem_response
 from .routing import Call, Freshness, Route, parse_query, routes_at
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 class App:
@@ -185,6 +179,8 @@ async def _marked(answer: Coroutine[Any, Any, Response], marks: bytes) -> Respon
         status, headers, body = await answer
     except Problem as problem:
         return problem_response(problem, marks)
+    if b"leaderboard-version" in headers:  # the route knows better which version it came to read
+        marks = marks.partition(b"\r\n")[2]
     return status, headers + marks, body
 
 

@@ -78,6 +78,11 @@ SELECT version, part, content FROM leaderboard.log
 WHERE game = $1 AND version > $2 AND day >= $3
 ORDER BY version
 
+-- name: log_before
+SELECT version, part, content FROM leaderboard.log
+WHERE game = $1 AND version <= $2 AND (version < $2 OR part < $3)
+ORDER BY version DESC, part DESC LIMIT $4
+
 -- name: published_checkpoints
 SELECT id, parts, extract(epoch FROM now() - created_at)::float8 AS age_seconds
 FROM leaderboard.checkpoints WHERE game = $1 AND parts IS NOT NULL ORDER BY id DESC

@@ -52,8 +52,11 @@ class Proxy:
             self._links.discard(asyncio.current_task())
             to_client.transport.abort()
 
+    async def _connect(self):
+        return await asyncio.open_unix_connection(self._database.socket)
+
     async def _relay(self, from_client, to_client):
-        from_server, to_server = await asyncio.open_unix_connection(self._database.socket)
+        from_server, to_server = await self._connect()
         reply_is_lost = False
 
         async def requests():
@@ -81,3 +84,19 @@ class Proxy:
             for pump in pumps:
                 pump.cancel()
             await asyncio.gather(*pumps, return_exceptions=True)
+
+
+class NodeProxy(Proxy):
+    """The same, in front of a node's HTTP port."""
+
+    def __init__(self, node, database):
+        super().__init__(database)
+        self._node = node
+
+    async def __aenter__(self):
+        await super().__aenter__()
+        self.url = f"http://127.0.0.1:{self._listener.sockets[0].getsockname()[1]}"
+        return self
+
+    async def _connect(self):
+        return await asyncio.open_connection("127.0.0.1", self._node.port)

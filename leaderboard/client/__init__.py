@@ -1,0 +1,1 @@
+"""The Python clients. Nothing here imports the server."""

@@ -1,0 +1,176 @@
+"""`Client`, `AsyncClient` and `open_node`: the same methods, and what they add to the API."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import psutil
+import pytest
+
+from leaderboard import AsyncClient, Client, errors, rules
+from leaderboard.client import boards, types
+from leaderboard.core.submissions import board_named
+from leaderboard.engine import scores
+from leaderboard.workers import open_node
+from tests.support.api import ADMIN_KEY
+from tests.support.clients import InThread, all_of
+from tests.support.proxy import NodeProxy
+
+
+@pytest.fixture(params=["blocking", "async"])
+def connect(request, cleanup):
+    def make(url, key=ADMIN_KEY, **options):
+        client = AsyncClient(url, key, **options) if request.param == "async" else InThread(Client(url, key, **options))
+        cleanup.push_async_callback(client.close)
+        return client
+
+    return make
+
+
+async def test_numbers_and_ids_arrive_exactly(api, connect):
+    client = connect(api.url)
+    for score_type, score in [("int", 2**63 - 1), ("decimal", Decimal("9223372036.854775807")), ("float", 0.1)]:
+        board = client.board(f"../{score_type}?#%")
+        await board.create(score_type=score_type, decimals=9 if score_type == "decimal" else None)
+        for player in (".", "..", "a/b c+é"):
+            await board.submit(player, score, metadata={"big": 2**70, "part": 0.5})
+            entry = await board.entry(player)
+            assert (entry.player, str(entry.score)) == (player, str(score))
+            assert entry.metadata == {"big": 2**70, "part": 0.5}
+
+
+async def test_errors_have_the_servers_types_and_codes(api, connect):
+    client = connect(api.url)
+    await client.board("arena").create()
+    reader = connect(api.url, (await client.create_key("read")).key)
+    for call, kind, code in [
+        (lambda: client.board("arena").entry("ada"), errors.NotFound, "entry_not_found"),
+        (lambda: client.board("arena").submit("ada", 1.5), errors.Invalid, "invalid_score"),
+        (lambda: client.board("arena").submit("ada", float("nan")), errors.Invalid, "invalid_score"),
+        (lambda: client.board("arena").create(order="asc"), errors.Conflict, "board_exists"),
+        (lambda: reader.board("arena").submit("ada", 1), errors.Forbidden, "missing_scope"),
+        (lambda: connect(api.url, "wrong").info(), errors.Unauthorized, "unauthorized"),
+    ]:
+        with pytest.raises(kind) as raised:
+            await call()
+        assert raised.value.code == code
+
+
+async def test_batches_and_pages_have_no_limit(api, connect, monkeypatch):
+    monkeypatch.setattr(boards, "SCORES_PER_BATCH", 700)
+    board = connect(api.url).board("arena")
+    await board.create(operator="sum")
+    for _ in range(2):
+        assert await board.submit_many(((f"p{n}", -n) for n in range(2100)), idempotency_key="load") == 2100
+    assert [entry.score for entry in await all_of(board.entries())] == [-n for n in range(2100)]
+    assert [entry.rank for entry in await board.top(1001, min_rank=5)] == list(range(5, 1006))
+
+
+async def test_a_write_whose_reply_is_lost_counts_once(node, database, connect, cleanup):
+    proxy = await cleanup.enter_async_context(NodeProxy(node, database))
+    board = connect(proxy.url).board("arena")
+    await board.create(operator="sum")
+    for total, lost in enumerate(["reply", "request"], 1):
+        proxy.lose(lost, b'"ada"')
+        assert (await board.submit("ada", 1)).score == total
+    assert proxy.lost == 2
+    proxy.lose("reply", b'"ada"')
+    with pytest.raises(errors.OutcomeUnknown):
+        await connect(proxy.url, retry_seconds=0).board("arena").submit("ada", 1)
+
+
+async def test_a_node_that_is_down_is_refused_or_passed_over(start_node, connect):
+    down, up = await start_node(), await start_node()
+    await down.stop()
+    with pytest.raises(errors.Unavailable) as raised:
+        await connect(down.api.url, retry_seconds=0.1).board("arena").submit("ada", 1)
+    assert raised.value.outcome == "refused"
+    assert (await connect([down.api.url, up.api.url]).board("arena").create())["id"] == "arena"
+
+
+async def test_a_client_reads_its_own_writes_on_a_node_that_lags(start_node, proxy, database, connect, cleanup):
+    owner = await start_node(advertised=True)
+    await owner.api.make_board()
+    reader = await start_node(role="reader", replication_url=proxy.url)
+    assert await reader.api.entries() == []
+    front = await cleanup.enter_async_context(NodeProxy(owner, database))
+    board = connect([front.url, reader.api.url]).board("arena")
+    proxy.hold()
+    await board.submit("ada", 1)
+    await front.cut()
+    assert (await board.entry("ada")).score == 1
+    proxy.mend()
+
+
+async def test_a_game_made_again_can_be_read(api, connect, monkeypatch):
+    monkeypatch.setattr("leaderboard.limits.VERSION_WAIT_SECONDS", 0.05)
+    client, other = connect(api.url, game="chess"), connect(api.url)
+    await other.create_game("chess")
+    await client.board("arena").create()
+    await client.board("arena").submit("ada", 1)
+    await other.delete_game("chess")
+    await other.create_game("chess")
+    assert await all_of(client.boards()) == []
+
+
+async def test_threads_share_a_client(api):
+    def play():
+        with Client(api.url, ADMIN_KEY) as client, ThreadPoolExecutor(8) as threads:
+            board = client.board("arena")
+            board.create(operator="sum")
+            return sorted(threads.map(lambda _: board.submit("ada", 1).score, range(80)))
+
+    assert await asyncio.to_thread(play) == list(range(1, 81))
+
+
+def test_the_clients_and_their_commands_do_not_load_the_server():
+    script = "import sys, leaderboard, leaderboard.workers.cli; leaderboard.AsyncClient(); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "leaderboard.client.awaited" in loaded
+    assert not {"asyncpg", "psycopg", "cython", "leaderboard.core", "leaderboard.http"} & loaded
+
+
+def test_the_clients_know_every_rule():
+    assert set(types.Rules.__annotations__) == set(rules.Rules.__struct_fields__)
+
+
+async def test_open_node_opens_no_port_and_takes_no_signal(database):
+    def listening():
+        return [each.laddr for each in psutil.Process().net_connections() if each.status == psutil.CONN_LISTEN]
+
+    before = listening(), signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)
+    async with open_node(database_url=database.url) as node:
+        await node.board("arena").create()
+        assert (await node.board("arena").submit("ada", 120)).rank == 1
+        assert (listening(), signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT)) == before
+    with pytest.raises(errors.NodeStopped):
+        await node.board("arena").top()
+
+
+async def test_open_node_forwards_writes_with_the_shared_key(start_node, database):
+    await (await start_node(advertised=True)).api.make_board()
+    async with open_node(database.url, key=ADMIN_KEY) as node:
+        await node.board("arena").submit("ada", 120)
+        assert (await node.board("arena").entry("ada")).score == 120
+
+
+async def test_a_broken_invariant_stops_the_node_and_not_the_process(database, monkeypatch):
+    def halfway(owner, with_outcomes):
+        owner.writer.put(board_named(owner.shards, "arena"), 0, b"ghost", 1, b"")
+        raise ZeroDivisionError
+
+    async with open_node(database.url) as node:
+        await node.board("arena").create()
+        await node.board("arena").submit("ada", 1)
+        with monkeypatch.context() as patch:
+            patch.setattr(scores, "_apply", halfway)
+            for call in (lambda: node.board("arena").submit("bob", 1), node.info):
+                with pytest.raises(errors.NodeStopped) as raised:
+                    await call()
+                assert isinstance(raised.value.__cause__, ZeroDivisionError)
+        async with open_node(database.url) as heir:
+            await heir.board("arena").submit("cy", 0)
+            assert [entry.player for entry in await heir.board("arena").top()] == ["ada", "cy"]
