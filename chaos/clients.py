@@ -55,6 +55,15 @@ class Clients:
     def _headers(self, key: str | None) -> Headers:
         return {"Authorization": f"Bearer {self.game_key}"} | ({"Idempotency-Key": key} if key else {})
 
+    async def whole_list(self, node: Node, path: str, field: str) -> list[Any]:
+        items: list[Any] = []
+        cursor: str | None = ""
+        while cursor is not None:
+            page = await self.insist(node, "GET", f"{path}?limit=1000{cursor}")
+            items += page[field]
+            cursor = page["next_cursor"] and f"&cursor={page['next_cursor']}"
+        return items
+
     async def read(self, node: Node, path: str) -> Call:
         self.calls.append(call := await self.call(node, "GET", path, None, self._headers(None)))
         return call

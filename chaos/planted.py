@@ -13,6 +13,8 @@ from leaderboard.engine.committer import Committer
 from leaderboard.engine.replica import Replica
 from leaderboard.storage.database import SQL
 
+from .planted_money import MONEY_BUGS
+
 
 def reply_before_commit() -> None:
     def at_once(committer: Committer) -> asyncio.Future[int]:
@@ -47,7 +49,8 @@ def stream_applied_twice() -> None:
 
 
 BUGS: dict[str, Callable[[], None]] = {
-    plant.__name__.replace("_", "-"): plant for plant in (reply_before_commit, no_fence, stream_applied_twice)
+    plant.__name__.replace("_", "-"): plant
+    for plant in (reply_before_commit, no_fence, stream_applied_twice, *MONEY_BUGS)
 }
 
 if __name__ == "__main__":

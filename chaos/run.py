@@ -19,14 +19,16 @@ from .clients import GAME, Clients
 from .cluster import Cluster
 from .faults import FAULTS
 from .history import Broken, Call, Injury, Unable
+from .matches import Matches
 from .nodes import Node
 from .patroni import Patroni
+from .payouts import Rewards
 from .postgres import Postgres, SinglePostgres, small_disk
 from .scores import Scores
 from .waiting import until
 from .workload import Step, Violation, Workload
 
-WORKLOADS: list[Callable[[Clients], Workload]] = [Scores]
+WORKLOADS: list[Callable[[Clients], Workload]] = [Scores, Matches, Rewards]
 ROLES = {"first": "auto", "second": "auto", "reader": "reader"}
 PAUSE_SECONDS = (0.005, 0.04)
 CALL_SECONDS = 8.0
@@ -163,6 +165,8 @@ class Run:
         cold = Node("cold", "reader", self._directory, self._admin_key, None)
         await cold.set_up(self._stack, cluster.postgres)
         await cluster.recover()
+        for workload in workloads:
+            await workload.come_to_rest(cold)
         digests = {}
         for node in (*cluster.nodes, cold):
             version = (await cluster.clients.insist(node, "GET", f"{GAME}?consistency=strong"))["version"]

@@ -57,14 +57,7 @@ class Scores(Workload):
             self.reads.append(call)
 
     async def state(self, node: Node) -> dict[str, list[Any]]:
-        entries: dict[str, list[Any]] = {board: [] for board in BOARDS}
-        for board in BOARDS:
-            cursor: str | None = ""
-            while cursor is not None:
-                page = await self.clients.insist(node, "GET", f"boards/{board}/entries?limit=1000{cursor}")
-                entries[board] += page["entries"]
-                cursor = page["next_cursor"] and f"&cursor={page['next_cursor']}"
-        return entries
+        return {board: await self.clients.whole_list(node, f"boards/{board}/entries", "entries") for board in BOARDS}
 
     def check(self, state: dict[str, list[Any]]) -> Iterator[Violation]:
         yield from check_writes(self.writes, state)

@@ -24,6 +24,9 @@ class Workload(ABC):
     @abstractmethod
     def steps(self) -> list[Step]: ...
 
+    async def come_to_rest(self, node: Node) -> None:  # noqa: B027
+        """Wait for what the cluster still does by itself once the clients have stopped."""
+
     @abstractmethod
     async def state(self, node: Node) -> Any:
         """All that this node holds of the workload, as JSON. It must be the same on every node."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from .bench import Scenario
 from .closing import ClosedPeriods, Closing, Expiry
 from .heartbeats import Heartbeats
+from .matches import Rewards, Snapshots
 from .memory import Memory
 from .nodes import Readers, Takeover
 from .restart import Restart
@@ -74,7 +75,7 @@ SEASONS: list[Scenario] = [
     Expiry("window-expiry"),
     ClosedPeriods("closed-periods"),
 ]
-PLATFORM: list[Scenario] = [Heartbeats("presence")]
+PLATFORM: list[Scenario] = [Heartbeats("presence"), Snapshots("snapshots"), Rewards("rewards")]
 
 GROUPS = {
     "default": DEFAULT,
