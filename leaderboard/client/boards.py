@@ -30,6 +30,7 @@ from .types import (
     Stats,
     Submission,
     Submitted,
+    Top,
 )
 
 Scores = Mapping[str, AnyScore] | Iterable[Submission | tuple[str, AnyScore]]
@@ -153,9 +154,10 @@ class Board(Handle[Mode]):
         return await self._session.read(f"{self._entry_path(player)}/around", Page, {**selection, "limit": limit})
 
     @operation
-    async def lookup(self, players: Iterable[str], **selection: Unpack[Selection]) -> Group:
+    async def lookup(self, players: Iterable[str], *, presence: bool = False, **selection: Unpack[Selection]) -> Group:
         """A friends board: these players in the board's order."""
-        return await self._session.read(f"{self._path}/lookup", Group, selection, {"players": list(players)})
+        body = {"players": list(players), "presence": presence}
+        return await self._session.read(f"{self._path}/lookup", Group, selection, body)
 
     @operation
     async def rank_of_score(
@@ -173,6 +175,11 @@ class Board(Handle[Mode]):
         """Newest first."""
         query = {"period": period, "limit": 100}
         return self._session.listed(f"{self._entry_path(player)}/history", "history", Submitted, query)
+
+    @iteration
+    def watch(self, limit: int = 10, **selection: Unpack[Selection]) -> AsyncGenerator[Top]:
+        """The top of the board now, and whenever it changes. It connects again by itself."""
+        return self._session.follow(f"{self._path}/stream", Top, {**selection, "limit": limit})
 
     # Periods and leagues
 

@@ -9,6 +9,9 @@ from leaderboard.model import Key, Scope
 
 from .boards import Board
 from .modes import Handle, Mode, iteration, operation
+from .money import Match, MatchInfo, MatchState, Wallet
+from .presence import Presence
+from .queues import Jobs, Webhooks
 from .session import Session, decode, segment
 from .types import BatchResult, BoardInfo, Freshness, GameInfo, Json, LogPage, LogRecord, Standing, Submission
 
@@ -55,6 +58,29 @@ class Game(Handle[Mode]):
 
     def player(self, name: str) -> Player[Mode]:
         return Player(self._session, f"{self._path}/players/{segment(name)}")
+
+    def match(self, match_id: str) -> Match[Mode]:
+        return Match(self._session, f"{self._path}/matches/{segment(match_id)}")
+
+    def wallet(self, player: str) -> Wallet[Mode]:
+        return Wallet(self._session, f"{self._path}/wallets/{segment(player)}")
+
+    @property
+    def presence(self) -> Presence[Mode]:
+        return Presence(self._session, f"{self._path}/presence")
+
+    @property
+    def webhooks(self) -> Webhooks[Mode]:
+        return Webhooks(self._session, f"{self._path}/webhooks")
+
+    @property
+    def jobs(self) -> Jobs[Mode]:
+        return Jobs(self._session, f"{self._path}/jobs")
+
+    @iteration
+    def matches(self, state: MatchState | None = None) -> AsyncGenerator[MatchInfo]:
+        """Those that are `expired` wait for a node to claim them."""
+        return self._session.listed(f"{self._path}/matches", "matches", MatchInfo, {"state": state})
 
     @iteration
     def boards(self, **freshness: Unpack[Freshness]) -> AsyncGenerator[BoardInfo]:

@@ -9,7 +9,7 @@ import secrets
 import ssl
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import cache
 from types import NoneType
 from typing import Any, TypeVar
@@ -126,6 +126,20 @@ class Session:
                     yield piece
         except Interrupted as error:
             raise Unavailable("interrupted", f"The reply from {self._url} was cut short: {error}.") from None
+
+    async def follow(self, path: str, kind: type[Value], query: Query) -> AsyncGenerator[Value]:
+        """Server-Sent Events. If a stream ends for good, the next connection is refused and says why."""
+        while True:
+            reply = await self._persist(lambda: self._send_read(path, query, None))
+            unread = b""
+            with suppress(Interrupted):
+                async with aclosing(reply.pieces):
+                    async for piece in reply.pieces:
+                        *events, unread = (unread + piece).split(b"\n\n")
+                        for event in events:
+                            if event.startswith(b"id: "):
+                                yield decode(event.partition(b"\ndata: ")[2], kind)
+            await self.transport.sleep(random.uniform(FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS))
 
     async def _send_read(self, path: str, query: Query, body: Any) -> Reply:
         game = _game_of(path)

@@ -132,10 +132,19 @@ class Page(Struct):
     previous_cursor: str | None = None
 
 
+class Top(Struct):
+    entries: list[Entry]
+    total: int
+    version: int
+    period: int
+    stale: bool
+
+
 class Group(Struct):
     entries: list[Entry]
     total: int
     missing: list[str]
+    online: list[str] | None = None  # if presence was asked for
 
 
 class ScoreRank(Struct):

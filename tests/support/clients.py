@@ -29,7 +29,7 @@ class InThread:
 
         if isinstance(kind, operation):
             return lambda *arguments, **named: asyncio.to_thread(method, *arguments, **named)
-        return items if isinstance(kind, iteration) else plain if callable(method) else method
+        return items if isinstance(kind, iteration) else plain if callable(method) else InThread(method)
 
 
 async def all_of(items):
