@@ -49,7 +49,7 @@ def settle(pids: Iterable[int], window_seconds: float = 0.1, idle_share: float =
     """Waits for background work to end, so that one server's checkpoint does not slow the next one's turn."""
     watched = list(pids)
     used = sum(map(cpu_seconds, watched))
-    for _ in range(windows):
+    for _ in range(windows if watched else 0):
         time.sleep(window_seconds)
         before, used = used, sum(map(cpu_seconds, watched))
         if used - before < idle_share * window_seconds:

@@ -17,15 +17,16 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from click.testing import CliRunner
 from prometheus_client import generate_latest
 
 from leaderboard.metrics import Metrics
-from loadtest import dialects, spike
+from loadtest import __main__ as command_line, dialects, spike
+from loadtest.closing import longest_pause_ms
 from loadtest.errors import Failed
 from loadtest.generator import HttpClient, RespClient, Stream, open_loop
 from loadtest.ours import Address, Ours
 from loadtest.results import Row, Run, Target, against_best, median_run
-from loadtest.scenarios import CHOICES
 from loadtest.stats import Scrape, percentiles_ms
 from loadtest.workloads import WRITES, Population, Variant
 from tests.support.api import ADMIN_KEY
@@ -50,7 +51,7 @@ def test_a_histogram_gives_the_upper_edge_for_what_came_between_two_scrapes():
     before = scrape()
     for seconds in [0.0015] * 99 + [0.03]:
         metrics.view_lag_seconds.observe(seconds)
-    metrics.cache_hits.inc(7)
+    metrics.cache_hits.count += 7
     between = scrape() - before
     assert (between.bound_ms("view_lag", 99), between.bound_ms("view_lag", 100)) == (2, 50)
     assert (between.bound_ms("gc_pause", 100), between.count("cache_hits")) == (0, 7)
@@ -162,15 +163,17 @@ def test_points_on_the_wrong_player_are_noticed():
         spike.check_scores("it", {b"ada": 1.0, b"bo": 2.0}, {b"ada": 2, b"bo": 1})
 
 
-async def test_a_lost_write_is_noticed(make_server, database):
-    server = await make_server("--database-url", database.url).start()
-    with ExitStack() as stack:
-        ours = Ours(Address(httpx.URL(server.api.url), None, ADMIN_KEY), stack)
-        ours.hold(Population(1500), "http")
-        ours.check_totals()
-        ours.points += 1
-        with pytest.raises(Failed, match="but acknowledged"):
-            ours.check_totals()
+def test_a_pause_is_a_time_with_something_due_and_nothing_answered():
+    assert longest_pause_ms([(0, 1), (50, 52), (90, 91)]) == 2000
+    assert longest_pause_ms([(0, 3), (0, 6), (0, 10), (9, 11)]) == 4000
+    assert longest_pause_ms([(5, 6), (0, 7)]) == 6000
+
+
+def test_an_uncompiled_server_is_not_measured(tmp_path, monkeypatch):
+    monkeypatch.setattr(command_line, "COMPILED", False)
+    result = CliRunner().invoke(command_line.main, ["--output", str(tmp_path / "report")])
+    assert (result.exit_code, list(tmp_path.iterdir())) == (1, [])
+    assert "not compiled" in result.output
 
 
 def loadtest(output, *arguments):
@@ -186,31 +189,36 @@ def results_of(output, *arguments):
     return {each["scenario"]: each for each in json.loads((output / "results.json").read_text())["scenarios"]}
 
 
-@pytest.mark.timeout(300)
-def test_a_tiny_run_gives_every_figure(tmp_path):
-    results = results_of(tmp_path, "--scenario", "default", "--scenario", "shapes")
-    assert list(results) == [scenario.name for scenario in CHOICES["default"] + CHOICES["shapes"]]
-    assert all(result["rows"][0]["verdict"] for result in results.values())
-    page = (tmp_path / "report.html").read_text()
-    assert "The spike over time" in page
-    assert "<polyline" in page
+async def test_a_lost_write_is_noticed(node):
+    def lose_one():
+        with ExitStack() as stack:
+            ours = Ours(Address(httpx.URL(node.api.url), None, ADMIN_KEY), stack)
+            ours.hold(Population(1500), "http")
+            ours.check_totals()
+            ours.points += 1
+            with pytest.raises(Failed, match="but acknowledged"):
+                ours.check_totals()
+
+    await asyncio.to_thread(lose_one)
 
 
-async def test_the_users_server_is_left_as_it_was(make_server, database, tmp_path):
-    url = (await make_server("--database-url", database.url).start()).api.url
-    options = ["--url", url, "--key", ADMIN_KEY, "--no-peers", "--rate", "500"]
-    scenarios = ["--scenario", "write-http", "--scenario", "write-resp", "--scenario", "memory"]
-    results = await asyncio.to_thread(results_of, tmp_path / "report", *options, *scenarios)
-    assert results["write-http"]["rows"][0]["ours"] > 0
+async def test_a_tiny_run_gives_figures_and_leaves_the_users_server_as_it_was(node, tmp_path):
+    """CI also runs most of the other scenarios, at this size."""
+    measured = ["write-http", "closing", "presence"]
+    options = ["--url", node.api.url, "--key", ADMIN_KEY, "--no-peers", "--rate", "5000"]
+    options += [f"--scenario={name}" for name in (*measured, "write-resp", "memory")]
+    results = await asyncio.to_thread(results_of, tmp_path, *options)
+    assert all(results[name]["rows"][0]["ours"] > 0 for name in measured)
     assert "--resp-port" in results["write-resp"]["skipped"]
     assert "--url" in results["memory"]["skipped"]
-    async with httpx.AsyncClient(headers={"Authorization": f"Bearer {ADMIN_KEY}"}, trust_env=False) as client:
-        games = (await client.get(f"{url}/v1/games")).json()["games"]
-    assert games == [{"id": "default", "version": 0}]
+    assert "<polyline" in (tmp_path / "report.html").read_text()
+    assert (await node.api.read("/v1/games"))["games"] == [{"id": "default", "version": 0}]
 
 
 def test_an_interrupted_run_leaves_nothing_behind(tmp_path):
-    with loadtest(tmp_path, "--scenario", "rank-http", "--players", "1000", "--rate", "10", "--duration", "60") as run:
+    with loadtest(
+        tmp_path, "--scenario", "rank-http", "--players", "1000", "--rate", "10", "--duration", "60", "--no-peers"
+    ) as run:
         assert any("turn 1" in line for line in run.stdout)
         servers = psutil.Process(run.pid).children(recursive=True)
         run.send_signal(signal.SIGTERM)
