@@ -171,7 +171,10 @@ class ScoreRank(Struct):
     total: int
 
 
-Bucket = dict[Literal["min", "max", "count"], Number]
+class Bucket(Struct):
+    min: Number
+    max: Number
+    count: int
 
 
 class Stats(Struct):

@@ -10,7 +10,7 @@ from tests.support.api import Api, assert_problem, bearer, body_of, once
 G = "/v1/games/{game}"
 B = G + "/boards/{board}"
 SCOPES = ["read", "write", "money", "metrics", "admin"]
-OPEN = ["GET /livez", "GET /readyz", "GET /ui"]
+OPEN = ["GET /livez", "GET /readyz", "GET /ui", "GET /openapi.json"]
 # The scope of a game's key that each route needs. None is the server's admin key alone.
 NEEDED = {
     "GET /metrics": "metrics",

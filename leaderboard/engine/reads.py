@@ -127,8 +127,8 @@ def stats_of(ranking: Readable, buckets: int) -> Stats:
     below = [*map(count_below, starts), count]
     # Among doubles the value before 0.0 is -0.0, which is the same score.
     ends = [start - (2 if layout.floating and start == 0 else 1) for start in starts[1:]]
-    histogram: list[Bucket] = [
-        {"min": layout.score_of(start), "max": layout.score_of(end), "count": below[place + 1] - below[place]}
+    histogram = [
+        Bucket(layout.score_of(start), layout.score_of(end), below[place + 1] - below[place])
         for place, (start, end) in enumerate(zip(starts, [*ends, highest], strict=True))
     ]
     quantiles = {

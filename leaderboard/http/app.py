@@ -21,6 +21,7 @@ from . import (  # noqa: F401  # importing them registers them
     board_routes,
     job_routes,
     node_routes,
+    openapi,
     page,
     player_routes,
     presence_routes,

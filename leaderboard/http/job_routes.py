@@ -3,6 +3,7 @@
 from leaderboard import codec
 from leaderboard.engine import jobs
 
+from . import replies
 from .answers import G, ListQuery, listed, serial_key, written
 from .messages import Response
 from .routing import Call, route
@@ -14,14 +15,14 @@ class JobsQuery(ListQuery, frozen=True):
     state: jobs.State | None = None
 
 
-@route(f"GET {G}/jobs", "admin", "read", JobsQuery)
+@route(f"GET {G}/jobs", "admin", "read", JobsQuery, reply=replies.list_of("jobs", replies.Job))
 async def list_jobs(call: Call) -> Response:
     query = call.query
     found = await jobs.jobs_after(call.game, query.serial(0), query.kind, query.subject, query.state, query.limit + 1)
     return listed("jobs", found, query.limit, serial_key, lambda job: job)
 
 
-@route(f"POST {G}/jobs/replay", "admin", "write")
+@route(f"POST {G}/jobs/replay", "admin", "write", body=jobs.Choice, reply=replies.Replayed)
 async def replay_jobs(call: Call) -> Response:
     return await replay_chosen(call, codec.decode(call.request.body, jobs.Choice))
 

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import resources
 
 from .messages import Response
-from .routing import Call, route
+from .routing import Call, Media, route
 
 
 @cache
@@ -26,6 +26,6 @@ def _document() -> Response:
     return 200, headers, html.replace(b"/* page.css */", style).replace(b"/* page.js */", script)
 
 
-@route("GET /ui", None, "server")
+@route("GET /ui", None, "server", reply=Media("text/html"))
 def live_page(call: Call) -> Response:
     return _document()

@@ -7,7 +7,7 @@ import msgspec
 from leaderboard import codec
 from leaderboard.errors import NotFound
 from leaderboard.model import Players
-from leaderboard.presence.table import Attendance, Heartbeat
+from leaderboard.presence.table import Attendance, Heartbeat, Online
 
 from .answers import G
 from .messages import Answer, Request, Response, json_response, problem_response
@@ -43,22 +43,22 @@ def _remove(call: Call) -> Response:
     return 204, b"", b""
 
 
-@route(f"PUT {G}/presence/{{player}}", "write", "write")
+@route(f"PUT {G}/presence/{{player}}", "write", "write", body=Heartbeat, reply=Online, ignores_attempt=True)
 def put_presence(call: Call) -> Answer:
     return _on_owner(call, call.request, _beat)
 
 
-@route(f"GET {G}/presence/{{player}}", "read", "write")
+@route(f"GET {G}/presence/{{player}}", "read", "write", reply=Online)
 def get_presence(call: Call) -> Answer:
     return _on_owner(call, msgspec.structs.replace(call.request, method=b"GET"), _find)  # HEAD needs the length
 
 
-@route(f"DELETE {G}/presence/{{player}}", "write", "write")
+@route(f"DELETE {G}/presence/{{player}}", "write", "write", reply=None, ignores_attempt=True)
 def delete_presence(call: Call) -> Answer:
     return _on_owner(call, call.request, _remove)
 
 
-@route(f"POST {G}/presence/lookup", "read", "write")
+@route(f"POST {G}/presence/lookup", "read", "write", body=Players, reply=Attendance)
 def look_up_presence(call: Call) -> Answer:
     if call.names[1] != "lookup":
         raise NotFound("route_not_found", "There is no such path. Send a heartbeat with PUT.")

@@ -35,6 +35,16 @@ class Freshness(Body, frozen=True):
     consistency: Literal["eventual", "strong"] = "eventual"
 
 
+class Media:
+    """A reply that is not JSON."""
+
+    def __init__(self, *types: str) -> None:
+        self.types = types
+
+
+UNDECLARED = object()
+
+
 @dataclass(eq=False)
 class Route:
     method: bytes
@@ -44,6 +54,11 @@ class Route:
     # A read starts from a game's view. An operation on the server needs no game loaded.
     kind: Literal["read", "write", "server"]
     query: type[Body] = NoQuery
+    # For the OpenAPI document: the type that the handler decodes, and what it answers. No reply is a 204.
+    body: type[msgspec.Struct] | None = None
+    reply: Any = UNDECLARED
+    statuses: tuple[int, ...] = (200,)
+    ignores_attempt: bool = False  # a write that is harmless to repeat, and so reads no Idempotency-Key
     awaits_only_futures: bool = False  # and so needs no task
 
     def __post_init__(self) -> None:
@@ -77,12 +92,14 @@ ROUTES: dict[bytes, dict[bytes, Route]] = {}
 
 
 def route(
-    line: str, scope: Scope | None, kind: Literal["read", "write", "server"], query: type[Body] = NoQuery
+    line: str, scope: Scope | None, kind: Literal["read", "write", "server"], query: type[Body] = NoQuery, **shapes: Any
 ) -> Callable[[Function], Function]:
     def register(handler: Function) -> Function:
         method, pattern = line.split()
         shape, _ = split_path(pattern.encode())
-        ROUTES.setdefault(shape, {})[method.encode()] = Route(method.encode(), pattern, scope, handler, kind, query)
+        ROUTES.setdefault(shape, {})[method.encode()] = Route(
+            method.encode(), pattern, scope, handler, kind, query, **shapes
+        )
         return handler
 
     return register

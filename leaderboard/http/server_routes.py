@@ -9,12 +9,13 @@ from leaderboard import codec
 from leaderboard.engine import access, periods, reads
 from leaderboard.engine.games import DEFAULT_GAME
 from leaderboard.errors import Problem, Unavailable
-from leaderboard.model import Body, KeyRequest
+from leaderboard.model import Body, Key, KeyRequest
 
+from . import replies
 from .answers import G, ListQuery, listed, written
 from .forwarding import CREATED
 from .messages import Response, bearer_key, json_response
-from .routing import Call, route
+from .routing import Call, Media, route
 
 
 class EventsQuery(Body, frozen=True):
@@ -25,12 +26,12 @@ class EventsQuery(Body, frozen=True):
 # The server
 
 
-@route("GET /livez", None, "server")
+@route("GET /livez", None, "server", reply=replies.Health)
 def live(call: Call) -> Response:
     return json_response({"status": "live"})
 
 
-@route("GET /readyz", None, "server")
+@route("GET /readyz", None, "server", reply=replies.Health)
 async def ready(call: Call) -> Response:
     if call.games.context.leaving:
         raise Unavailable("not_ready", "This node is stopping.")
@@ -41,7 +42,7 @@ async def ready(call: Call) -> Response:
     return json_response({"status": "ready", "resp_port": call.games.context.resp_port})
 
 
-@route("GET /metrics", "metrics", "server")
+@route("GET /metrics", "metrics", "server", reply=Media("text/plain"))
 def metrics(call: Call) -> Response:
     content = generate_latest(call.games.context.metrics.registry)
     return 200, b"content-type: %b\r\n" % CONTENT_TYPE_PLAIN_0_0_4.encode(), content
@@ -50,7 +51,7 @@ def metrics(call: Call) -> Response:
 # Games
 
 
-@route("GET /v1/games", "admin", "server", ListQuery)
+@route("GET /v1/games", "admin", "server", ListQuery, reply=replies.list_of("games", replies.GameInfo))
 async def list_games(call: Call) -> Response:
     games = await call.games.listed(codec.text_of(call.query.after() or b""), call.query.limit + 1)
     return listed(
@@ -62,7 +63,7 @@ async def list_games(call: Call) -> Response:
     )
 
 
-@route(f"PUT {G}", "admin", "server")
+@route(f"PUT {G}", "admin", "server", reply=replies.GameInfo, statuses=(200, 201))
 async def put_game(call: Call) -> Response:
     codec.decode(call.request.body, Body)
     attempt = call.attempt()
@@ -76,25 +77,25 @@ async def put_game(call: Call) -> Response:
     return written(done, {"id": game.name}, status)
 
 
-@route(f"GET {G}", "read", "read")
+@route(f"GET {G}", "read", "read", reply=replies.GameInfo)
 def get_game(call: Call) -> Response:
     return json_response({"id": call.game.name, "version": call.game.replica.version})
 
 
-@route(f"DELETE {G}", "admin", "server")
+@route(f"DELETE {G}", "admin", "server", reply=None, ignores_attempt=True)
 async def delete_game(call: Call) -> Response:
     call.caller.require("admin", None)
     await call.games.delete(call.names[0])
     return 204, b"", b""
 
 
-@route(f"POST {G}/checkpoints", "admin", "write")
+@route(f"POST {G}/checkpoints", "admin", "write", reply=replies.Checkpoint, statuses=(201,), ignores_attempt=True)
 async def write_checkpoint(call: Call) -> Response:
     owner = await call.game.require_owner()
     return json_response({"version": await owner.checkpoints.write()}, 201)
 
 
-@route(f"POST {G}/keys", "admin", "write")
+@route(f"POST {G}/keys", "admin", "write", body=KeyRequest, reply=Key, statuses=(201,))
 async def create_key(call: Call) -> Response:
     request = codec.decode(call.request.body, KeyRequest)
     secret = bearer_key(call.request) + call.request.headers.get(b"idempotency-key", b"").strip()
@@ -102,18 +103,18 @@ async def create_key(call: Call) -> Response:
     return written(await access.create_key(call.game, request, secret, call.attempt(secret)), status=201)
 
 
-@route(f"GET {G}/keys", "admin", "read", ListQuery)
+@route(f"GET {G}/keys", "admin", "read", ListQuery, reply=replies.list_of("keys", Key))
 def list_keys(call: Call) -> Response:
     keys = access.keys_after(call.game, codec.text_of(call.query.after() or b""), call.query.limit + 1)
     return listed("keys", keys, call.query.limit, lambda key: key.id.encode(), lambda key: key)
 
 
-@route(f"DELETE {G}/keys/{{id}}", "admin", "write")
+@route(f"DELETE {G}/keys/{{id}}", "admin", "write", reply=None)
 async def revoke_key(call: Call) -> Response:
     return written(await access.revoke_key(call.game, call.names[1], call.attempt()))
 
 
-@route(f"GET {G}/events", "read", "read", EventsQuery)
+@route(f"GET {G}/events", "read", "read", EventsQuery, reply=replies.Events)
 async def list_events(call: Call) -> Response:
     events = await periods.events_after(call.game, call.query.after, call.query.limit)
     return json_response({"events": events, "next_after": events[-1]["id"] if events else call.query.after})

@@ -24,7 +24,7 @@ from leaderboard.errors import Problem, Unavailable
 from .answers import B
 from .board_routes import ranking_route
 from .messages import Response, problem_response
-from .routing import Call
+from .routing import Call, Media
 
 PAUSE_SECONDS = 0.05  # the least between two events
 # How often a feed looks when nothing is written, and how often a new total alone is worth an event.
@@ -168,7 +168,7 @@ def _subscribe(topic: Topic, caller: Caller, first: Event, transport: asyncio.Tr
     FEEDS[topic].add(listener)
 
 
-@ranking_route(f"GET {B}/stream", StreamQuery)
+@ranking_route(f"GET {B}/stream", StreamQuery, reply=Media("text/event-stream"))
 def stream_top(call: Call, ranking: Readable) -> Response:
     topic = Topic(call.game, call.names[1], call.query)
     return cast(Response, (200, HEADERS, partial(_subscribe, topic, call.caller, topic.render(ranking))))

@@ -9,15 +9,16 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from leaderboard import codec, limits
+from leaderboard.client.types import LogPage
 from leaderboard.engine import log_listing, reads, transfer
 from leaderboard.engine.context import log
 from leaderboard.engine.selection import Selection
 from leaderboard.errors import Problem, Unavailable
-from leaderboard.model import Body, Import
+from leaderboard.model import Body, Import, Imported
 
 from .answers import B, G, written
 from .messages import Response, json_response
-from .routing import Call, route
+from .routing import Call, Media, route
 
 CONTENT_TYPES = {"csv": b"text/csv; charset=utf-8", "jsonl": b"application/jsonl"}
 UNSENT_BYTES = 1024 * 1024
@@ -42,7 +43,7 @@ class LogQuery(Body, frozen=True):
     limit: reads.Limit = 100
 
 
-@route(f"POST {B}/import", "admin", "write", ImportQuery)
+@route(f"POST {B}/import", "admin", "write", ImportQuery, body=Import, reply=Imported)
 async def import_entries(call: Call) -> Response:
     """Set whole entries, all or none, without feeding other boards or using attempts."""
     query, entries = call.query, codec.decode(call.request.body, Import).entries
@@ -51,7 +52,7 @@ async def import_entries(call: Call) -> Response:
     return written(await transfer.import_entries(call.game, call.names[1], entries, attempt, **how))
 
 
-@route(f"GET {B}/export", "read", "read", ExportQuery)
+@route(f"GET {B}/export", "read", "read", ExportQuery, reply=Media("text/csv", "application/jsonl"))
 async def export_entries(call: Call) -> Any:
     """Every entry, as of one version. An export that is cut short lacks its last chunk."""
     if len(_sending) >= limits.EXPORTS_AT_ONCE:
@@ -95,7 +96,7 @@ async def _write(piece: bytes, transport: asyncio.WriteTransport, is_last: bool 
         transport.write(b"%x\r\n%b\r\n" % (len(piece), piece))
 
 
-@route(f"GET {G}/log", "admin", "read", LogQuery)
+@route(f"GET {G}/log", "admin", "read", LogQuery, reply=LogPage)
 async def list_log(call: Call) -> Response:
     """The log's records, newest first and in whole commits."""
     records, before = await log_listing.records_before(call.game, call.query.before, call.query.limit)

@@ -9,6 +9,7 @@ from leaderboard.engine import jobs
 from leaderboard.model import Body
 from leaderboard.webhooks import endpoints
 
+from . import replies
 from .answers import G, ListQuery, listed, serial_key, written
 from .job_routes import replay_chosen
 from .messages import Response
@@ -27,31 +28,31 @@ class Redelivery(Body, frozen=True):
     id: Annotated[int, Meta(ge=1, le=2**62)] | None = None
 
 
-@route(f"POST {G}/webhooks", "admin", "write")
+@route(f"POST {G}/webhooks", "admin", "write", body=endpoints.WebhookRequest, reply=endpoints.Webhook, statuses=(201,))
 async def add_webhook(call: Call) -> Response:
     request = codec.decode(call.request.body, endpoints.WebhookRequest)
     return written(await endpoints.add(call.game, request, call.attempt()), status=201)
 
 
-@route(f"GET {G}/webhooks", "admin", "read", ListQuery)
+@route(f"GET {G}/webhooks", "admin", "read", ListQuery, reply=replies.list_of("webhooks", endpoints.Webhook))
 async def list_webhooks(call: Call) -> Response:
     found = await endpoints.webhooks_after(call.game, call.query.after() or b"", call.query.limit + 1)
     return listed("webhooks", found, call.query.limit, lambda each: each.id.encode(), lambda each: each)
 
 
-@route(f"DELETE {W}", "admin", "write")
+@route(f"DELETE {W}", "admin", "write", reply=None)
 async def remove_webhook(call: Call) -> Response:
     return written(await endpoints.remove(call.game, call.names[1], call.attempt()))
 
 
-@route(f"GET {W}/deliveries", "admin", "read", DeliveriesQuery)
+@route(f"GET {W}/deliveries", "admin", "read", DeliveriesQuery, reply=replies.list_of("deliveries", replies.Delivery))
 async def list_deliveries(call: Call) -> Response:
     query, webhook = call.query, await endpoints.named(call.game, call.names[1])
     found = await jobs.jobs_after(call.game, query.serial(0), endpoints.KIND, webhook.id, query.state, query.limit + 1)
     return listed("deliveries", found, query.limit, serial_key, lambda job: job)
 
 
-@route(f"POST {W}/replay", "admin", "write")
+@route(f"POST {W}/replay", "admin", "write", body=Redelivery, reply=replies.Replayed)
 async def replay_deliveries(call: Call) -> Response:
     chosen = codec.decode(call.request.body, Redelivery)
     webhook = await endpoints.named(call.game, call.names[1])
