@@ -1,12 +1,13 @@
 """Writes to a board's entries."""
 
+from typing import cast
+
 from leaderboard import codec
 from leaderboard.core.board import SHADOW
-from leaderboard.core.buffer import Buffer
+from leaderboard.core.results import result_from, result_of
 from leaderboard.core.submissions import Outcome, board_named, check_period, name_item
-from leaderboard.core.writer import UPDATED
 from leaderboard.errors import NotFound, Problem
-from leaderboard.model import Batch, BatchResult, Entry, EntryPatch, Result, Submission
+from leaderboard.model import Batch, BatchResult, EntryPatch, Result, Submission
 from leaderboard.rules import NULL
 
 from .game import Game
@@ -54,7 +55,7 @@ async def submit_batch(game: Game, batch: Batch, attempt: Attempt | None) -> Wri
     if batch.results and written.replayed:
         results = [_as_it_stands(game, item.board or batch.board or "", item.player) for item in batch.scores]
     elif batch.results:
-        results = [_result_of(game, outcome, written.version) for outcome in outcomes]
+        results = [result_of(game.replica.view, outcome, written.version) for outcome in outcomes]
     return Written(written.version, BatchResult(accepted, written.version, results, skipped), written.replayed)
 
 
@@ -94,18 +95,9 @@ async def remove_entry(
 def _with_result(game: Game, board: str, player: str, written: Written[Applied]) -> Written[Result]:
     if written.value is None:
         return Written(written.version, _as_it_stands(game, board, player), True)
-    result = _result_of(game, written.value[0][0], written.version)
+    result = result_of(game.replica.view, written.value[0][0], written.version)
     result.skipped = written.value[1]
     return Written(written.version, result)
-
-
-def _result_of(game: Game, outcome: Outcome, version: int) -> Result:
-    """The entry is this write's own, even if a later one has replaced it. The rank is as of now."""
-    board_id, layout, packed, done, is_ranked = outcome
-    source = Buffer(packed)
-    board = game.replica.view.board_by_id(board_id) if is_ranked else None
-    rank = None if board is None else board.ranking.rank_of_copy(source, 0)
-    return _result(layout.unpack(source, 0, 0), rank, done >= UPDATED, version)
 
 
 def _as_it_stands(game: Game, name: str, player: str) -> Result:
@@ -113,21 +105,6 @@ def _as_it_stands(game: Game, name: str, player: str) -> Result:
     if board := view.board(name.encode()):
         for home in (board, view.inner_board(SHADOW, board.id)):
             if home and (found := home.ranking.locate(player.encode())):
-                return _result(found[1], found[1].rank if home is board else None, False, game.replica.version)
+                rank = found[1].rank if home is board else None
+                return cast(Result, result_from(found[1], rank, False, game.replica.version))
     return Result(player, None, (), NULL, None, None, False, game.replica.version)
-
-
-def _result(entry: Entry, rank: int | None, changed: bool, version: int) -> Result:
-    return Result(
-        entry.player,
-        entry.score,
-        entry.subscores,
-        entry.metadata,
-        rank,
-        entry.achieved_at,
-        changed,
-        version,
-        entry.attempts,
-        entry.segments,
-        entry.league,
-    )

@@ -4,11 +4,12 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from leaderboard import codec
 from leaderboard.engine import cursors, reads
 from leaderboard.engine.owner import Written
 from leaderboard.model import Body
 
-from .messages import Response, json_response
+from .messages import JSON, Response, json_response
 
 Item = TypeVar("Item")
 
@@ -39,7 +40,7 @@ def written(done: Written[Any], value: Any = None, status: int = 200) -> Respons
     if done.replayed:
         headers += b"idempotent-replayed: true\r\n"
     value = done.value if value is None else value
-    return (204, headers, b"") if value is None else json_response(value, status, headers)
+    return (204, headers, b"") if value is None else (status, JSON + headers, codec.encode(value))
 
 
 def listed(
