@@ -107,6 +107,8 @@ async def test_a_bad_row_is_named_and_nothing_is_written(api, run):
         ("player,score,metadata\nbob,1,[]\n", "Line 2, metadata '[]'"),
         ("name,points\nbob,1\n", "'name', 'points'"),
         ("player,score,score\nbob,1,2\n", "Two columns"),
+        ("player,score\nada,1\nbob,2\nTotal,3\n", "Line 4, player 'Total'"),
+        ('# scores\n{"player": "bob", "score": 1}\n', "Line 1, text '# scores'"),
         ("", "no header"),
         (b"player,score\nZo\xeb,1\n", "Line 2 is not text in utf-8"),
         ('{"player": 7, "score": 1}\n{"player": "bob"}\n', "Line 2"),
@@ -205,3 +207,10 @@ async def test_an_export_that_is_cut_short_fails_and_spares_the_old_file(api, ru
     async with AsyncClient(api.url, ADMIN_KEY) as client:
         with pytest.raises(Unavailable):
             [piece async for piece in client.board("arena").export()]
+
+
+async def test_rows_too_large_for_one_request_go_in_several(api, run):
+    await api.make_board()
+    line = {"score": 1, "achieved_at": "2030-01-01T01:00:00.1234567+01:00", "metadata": {"a": "x" * 4000}}
+    await run("import", "arena", "-", input="\n".join(json.dumps({"player": n, **line}) for n in range(300)))
+    assert (await run("export", "arena")).count("2030-01-01T00:00:00.123456700Z") == 300

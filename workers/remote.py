@@ -86,8 +86,8 @@ class Remote:
                 " Check that --url is its HTTP port." if problem.code in ("unreachable", "unexpected_reply") else ""
             )
             raise Refused(problem.status, problem.detail + advice) from None
-        except UnicodeError:
-            raise CommandFailed("An argument is not text in UTF-8.") from None
+        except UnicodeError as error:
+            raise CommandFailed(f"Use UTF-8 for arguments and the locale: {error}.") from None
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
         with self.client() as client:

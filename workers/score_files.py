@@ -20,9 +20,8 @@ from .remote import CommandFailed
 from .score_numbers import BadNumber, Numbers
 
 DELIMITERS = ",;\t|"
+TOTALS = ("total", "totals", "grand_total", "sum")
 HEADER_WITHIN_LINES = 100
-# A slice is cut short at about this many characters, which keeps it within a request even when escaped.
-SLICE_CHARACTERS = limits.BODY_BYTES // 8
 
 _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -56,6 +55,7 @@ def _plain_name(name: str) -> str:
 class ScoreFile:
     def __init__(self, content: bytes, reading: Reading, board: BoardInfo) -> None:
         self.ignored: list[str] = []  # the columns that mean nothing here
+        self.padded_line = 0  # the first whose player starts or ends with a space
         self._content = content
         self._reading = reading
         self._board = board
@@ -76,7 +76,7 @@ class ScoreFile:
     def slices(self) -> Iterator[Slice]:
         if re.match(r"\[\s*[{\]]", self._start):
             raise CommandFailed("This is one JSON array. Write an object on each line instead, as `jq -c '.[]'` does.")
-        return self._from_json_lines() if self._start.startswith("{") else self._from_csv()
+        return self._from_json_lines() if re.search(r'\A\{|^\{\s*"\w', self._start, re.M) else self._from_csv()
 
     def _lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._content), self._reading.encoding, newline="")
@@ -107,7 +107,7 @@ class ScoreFile:
     def _from_json_lines(self) -> Iterator[Slice]:
         rows = ((number, line) for number, line in enumerate(self._lines(), 1) if not line.isspace())
         decode = None
-        for lines, texts in _cut(rows, lambda texts: sum(map(len, texts))):
+        for lines, texts in _cut(rows):
             entries = []
             for line, text in zip(lines, texts, strict=True):
                 try:
@@ -128,12 +128,10 @@ class ScoreFile:
         if not {"player", "score"} <= fields.keys():
             raise self._no_columns(names)
         self.ignored = [name for name in names if name not in fields.values() and _plain_name(name) != "rank"]
+        # In the order of a whole entry's fields. The server checks the types that are left open.
         loose: list[Any] = [("player", str | int), ("score", Any), ("achieved_at", Any, None)]
-        loose += [
-            ("metadata", msgspec.Raw, OMITTED),
-            ("subscores", Any, ()),
-            *[(each, Any, None) for each in known[5:]],
-        ]
+        loose += [("metadata", msgspec.Raw, OMITTED), ("subscores", Any, ()), ("segments", Any, None)]
+        loose += [("league", Any, None), ("player_hex", str | None, None)]
         kind = msgspec.defstruct("Line", loose, rename=fields, gc=False)
         decode, values = msgspec.json.Decoder(kind, float_hook=str).decode, msgspec.structs.astuple
         return lambda text: WholeEntry(*values(decode(text)))
@@ -188,13 +186,18 @@ class ScoreFile:
             lambda: (row[place] for _, row in self._rows(*header) for place in numeric),
             point_is_usual=delimiter == "," and self._board["score_type"] != "int",
         )
-        for lines, rows in _cut(self._rows(*header), lambda rows: len("".join(itertools.chain.from_iterable(rows)))):
+        count = 0
+        for lines, rows in _cut(self._rows(*header)):
             cells = list(zip(*rows, strict=True))
             if (after := places["score"] + 1) < len(names) and not names[after].strip():
                 for line, cell in zip(lines, cells[after], strict=True):
                     if cell.strip():
                         raise BadRow(line, "cell", cell, "It has no header. If it is part of the score, quote that.")
-            yield Slice(self._entries({field: cells[place] for field, place in places.items()}, lines, numbers), lines)
+            entries = self._entries({field: cells[place] for field, place in places.items()}, lines, numbers)
+            yield Slice(entries, lines)
+            count, last, last_line = count + len(entries), entries[-1], lines[-1]
+        if count > 1 and last.achieved_at is None and _plain_name(last.player).rstrip(":") in TOTALS:
+            raise BadRow(last_line, "player", last.player, "It looks like a total. Remove it, or move a player up.")
 
     def _entries(self, columns: dict[str, Sequence[str]], lines: Sequence[int], numbers: Numbers) -> list[WholeEntry]:
         """Works a column at a time, which keeps the usual row out of Python's own loops."""
@@ -209,6 +212,8 @@ class ScoreFile:
             return [unescaped(cell) or None for cell in columns[field]] if field in columns else itertools.repeat(None)
 
         players: Iterable[str] = columns["player"]
+        if not self.padded_line and tuple(map(str.strip, players)) != players:
+            self.padded_line = next(line for line, each in zip(lines, players, strict=True) if each != each.strip())
         if "'" in "".join(players):
             players = map(unescaped, players)
         times = [cell.strip() or None for cell in columns["achieved_at"]] if "achieved_at" in columns else optional("")
@@ -229,10 +234,7 @@ def _metadata(line: int, cell: str) -> msgspec.Raw:
         raise BadRow(line, "metadata", cell, f"It must be a JSON object. {error}.") from None
 
 
-def _cut(rows: Iterator[tuple[int, Any]], measure: Any) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
+def _cut(rows: Iterator[tuple[int, Any]]) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
     """Lines and their rows, as many at a time as one request takes."""
     while some := list(itertools.islice(rows, limits.IMPORT_ENTRIES)):
-        lines, contents = list(map(operator.itemgetter(0), some)), list(map(operator.itemgetter(1), some))
-        step = len(some) if measure(contents) <= SLICE_CHARACTERS else limits.IMPORT_ENTRIES // 10
-        for start in range(0, len(some), step):
-            yield lines[start : start + step], contents[start : start + step]
+        yield list(map(operator.itemgetter(0), some)), list(map(operator.itemgetter(1), some))
