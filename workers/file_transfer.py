@@ -4,6 +4,7 @@ import codecs
 import gc
 import itertools
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import IO, Any, Literal
 
 import click
@@ -187,12 +188,13 @@ def _destination(path: Path | None) -> Iterator[IO[bytes]]:
             with path.open("wb") as device:
                 yield device
         else:
-            with NamedTemporaryFile(dir=path.resolve().parent, prefix=".export-", delete=False) as file:
-                try:
+            with TemporaryDirectory(dir=path.resolve().parent, prefix=".export-") as directory:
+                draft = Path(directory, "draft")
+                with draft.open("wb") as file:
                     yield file
-                    Path(file.name).replace(path.resolve())
-                finally:
-                    Path(file.name).unlink(missing_ok=True)
+                if path.exists():
+                    shutil.copymode(path, draft)
+                draft.replace(path.resolve())
     except BrokenPipeError:
         raise
     except OSError as error:
