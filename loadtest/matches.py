@@ -31,12 +31,14 @@ from .workloads import WRITES, Population
 
 MATCHES_PER_CLIENT = 16
 MATCHES = MATCHES_PER_CLIENT * HTTP_SINGLES.clients
-SNAPSHOT = b'"%b"' % Random(5).randbytes(511).hex().encode()  # 1 KB
+# A changing number after it makes 1 KB. Without one, Postgres would leave the unchanged bytes out of its WAL.
+SNAPSHOT = Random(5).randbytes(505).hex()
 PGBENCH_TABLE = """
 CREATE TABLE plain_matches (id integer PRIMARY KEY, token bigint, sequence bigint, snapshot text) WITH (fillfactor = 50)
 """
 PGBENCH_SCRIPT = f"""\\set id :client_id * {MATCHES_PER_CLIENT} + random(0, {MATCHES_PER_CLIENT - 1})
-UPDATE plain_matches SET sequence = sequence + 1, snapshot = :snapshot WHERE id = :id AND token = 1;
+\\set mark random(100000000000, 999999999999)
+UPDATE plain_matches SET sequence = sequence + 1, snapshot = :snapshot || :mark WHERE id = :id AND token = 1;
 """
 
 WINNERS_PERCENT = 10
@@ -80,11 +82,11 @@ class Snapshots:
 
 def _snapshots(ours: Ours, numbers: Iterator[int]) -> Iterator[Volley]:
     """Sequences are padded to one width, so that each request is its match's head and a tail."""
-    api, tail = ours.api(admin=True), b"%12d}"
-    body = b'{"token":1,"snapshot":%b,"sequence":%b' % (SNAPSHOT, tail % 0)
-    heads = [api.post(b"matches/%d/snapshot" % match, body, b"PUT").removesuffix(tail % 0) for match in range(MATCHES)]
+    api, tail = ours.api(admin=True), b'%12d","sequence":%12d}'
+    body = b'{"token":1,"snapshot":"' + SNAPSHOT.encode() + (blank := tail % (0, 0))
+    heads = [api.post(b"matches/%d/snapshot" % match, body, b"PUT").removesuffix(blank) for match in range(MATCHES)]
     for number in numbers:
-        yield heads[number % MATCHES] + tail % (number // MATCHES + 1), 0, 1, 0
+        yield heads[number % MATCHES] + tail % (number, number // MATCHES + 1), 0, 1, 0
 
 
 def _pgbench(node: Node, seconds: int) -> float:
@@ -94,7 +96,7 @@ def _pgbench(node: Node, seconds: int) -> float:
     given = conninfo_to_dict(node.postgres.url)  # it has options that an older pgbench does not know
     address = make_conninfo("", **{name: given[name] for name in ("host", "port", "user", "dbname")})
     options = ["--no-vacuum", "--protocol=prepared", f"--client={HTTP_SINGLES.clients}", f"--time={seconds}"]
-    command = [program, *options, "--file=-", f"--define=snapshot={SNAPSHOT.decode()}", address]
+    command = [program, *options, "--file=-", f"--define=snapshot={SNAPSHOT}", address]
     done = subprocess.run(command, input=PGBENCH_SCRIPT, capture_output=True, text=True, check=False)
     if done.returncode or not (rate := re.search(r"tps = ([\d.]+)", done.stdout)):
         raise Failed(f"pgbench failed: {done.stderr[-300:]}")
