@@ -6,7 +6,7 @@ import cython
 from cython import bint, ccall, cclass, declare, final, longlong as i64
 
 from .buffer import Buffer
-from .entry import WHOLE_ORDER, append_entry, entry_size, extra_of, order_bytes, player_of
+from .entry import append_entry, entry_size, extra_of, player_of
 from .index import Index
 from .layout import Layout
 
@@ -48,16 +48,9 @@ class Members:
     def extras(self) -> list[bytes]:
         return [extra_of(self.entries, self.offsets.word(item)) for item in range(0, self.offsets.size, 8)]
 
-    def packed(self) -> list[tuple[bytes, bytes]]:
-        """Each entry's place in the order as bytes, and the entry itself."""
-        found: list[tuple[bytes, bytes]] = []
-        item: i64
-        for item in range(0, self.offsets.size, 8):
-            at: i64 = self.offsets.word(item)
-            found.append(
-                (order_bytes(self.entries, at, WHOLE_ORDER), self.entries.read(at, entry_size(self.entries, at)))
-            )
-        return found
+    def packed(self) -> list[bytes]:
+        offsets = [self.offsets.word(item) for item in range(0, self.offsets.size, 8)]
+        return [self.entries.read(at, entry_size(self.entries, at)) for at in offsets]
 
     def doubles(self) -> list[float]:
         return [

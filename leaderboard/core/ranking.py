@@ -298,7 +298,7 @@ class Ranking(Ranked):
 
     def stored(self, start: i64, stop: i64) -> list[tuple[int, bytes]]:
         """Ranks and packed entries."""
-        packed = [entry for _, entry in self.members(start, stop).packed()]
+        packed = self.members(start, stop).packed()
         return list(zip([entry.rank for entry in self.entries(start, stop)], packed, strict=True))
 
     @cfunc

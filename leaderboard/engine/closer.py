@@ -6,9 +6,9 @@ from the log's state, marks its rows closed, adds its event and queues its rewar
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
 
 from leaderboard import codec
+from leaderboard.core.archive_rows import ARCHIVE_COLUMNS, COPY_CLOSING, COPY_OPENING, archive_rows
 from leaderboard.core.board import ERASED, Board
 from leaderboard.core.leagues import move_league
 from leaderboard.core.ranking import Ranking
@@ -26,11 +26,6 @@ MOVED_PER_COMMIT = 400
 ROWS_PER_SLICE = 500
 ROWS_PER_COPY = 20_000
 DELETED_PER_STATEMENT = 20_000
-
-COLUMNS = (
-    *("game", "board", "position", "rank", "total", "grouping", "place", "entry"),
-    *("player", "score", "subscores", "achieved_at", "metadata"),
-)
 
 
 class Closer:
@@ -79,26 +74,27 @@ class Closer:
         slices = _slices(board, *(written[0] if written else (b"", -1)))
         more = True
 
-        async def some_rows() -> AsyncIterator[tuple[Any, ...]]:
+        async def some_rows() -> AsyncIterator[bytes]:
             nonlocal more
             count = 0
+            yield COPY_OPENING
             for group, ranking, start in slices:
                 if self._replica.view.board_by_id(board.id) is None:
-                    break  # the board was deleted
+                    more = False  # the board was deleted
+                    break
                 stop = min(start + ROWS_PER_SLICE, ranking.count)
-                entries, packed = ranking.entries(start, stop), ranking.members(start, stop).packed()
-                for position, entry, stored in zip(range(start, stop), entries, packed, strict=True):
-                    place = (self._game_id, board.id, position, entry.rank, ranking.count, group)
-                    yield place + stored + entry_columns(entry)
+                yield archive_rows(self._game_id, group, ranking, start, stop, entry_columns)
                 if (count + stop - start) // ROWS_PER_SLICE > count // ROWS_PER_SLICE:
                     await asyncio.sleep(0)
                 count += stop - start
                 if count >= ROWS_PER_COPY:
-                    return
-            more = False
+                    break
+            else:
+                more = False
+            yield COPY_CLOSING
 
         while more:
-            await self._database.copy("period_entries", COLUMNS, some_rows())
+            await self._database.copy("period_entries", ARCHIVE_COLUMNS, some_rows())
 
     def _finish(self, board: Board, rewards: list[list[Span]]) -> None:
         if not self._is_live(board):

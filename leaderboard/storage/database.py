@@ -123,11 +123,14 @@ class Database:
         finally:
             self._give_back(connection)
 
-    async def copy(self, table: str, columns: Sequence[str], rows: AsyncIterable[tuple[Any, ...]]) -> None:
+    async def copy(self, table: str, columns: Sequence[str], rows: AsyncIterable[bytes]) -> None:
+        """`rows` is in COPY's binary form."""
         connection = await self._take()
         try:
             with deadline(connection, QUERY_SECONDS):
-                await connection.copy_records_to_table(table, records=rows, columns=columns, schema_name="leaderboard")
+                await connection.copy_to_table(
+                    table, source=rows, format="binary", columns=columns, schema_name="leaderboard"
+                )
         finally:
             self._give_back(connection)
 
