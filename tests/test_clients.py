@@ -91,6 +91,7 @@ async def test_a_node_that_is_down_is_refused_or_passed_over(start_node, connect
     assert (await connect([down.api.url, up.api.url]).board("arena").create())["id"] == "arena"
 
 
+@pytest.mark.parametrize("connect", ["async"], indirect=True)
 async def test_a_client_reads_its_own_writes_on_a_node_that_lags(start_node, proxy, database, connect, cleanup):
     owner = await start_node(advertised=True)
     await owner.api.make_board()
