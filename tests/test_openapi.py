@@ -42,6 +42,12 @@ async def test_a_route_declares_the_body_that_it_decodes(api, monkeypatch):
             assert next(iter(decoded), None) is route.body, route.pattern
 
 
+async def test_a_path_allows_the_methods_that_it_lists(api):
+    for method in ("POST", "OPTIONS"):
+        response = await api.request(method, "presence/ada")
+        assert (response.status_code, response.headers["allow"]) == (405, "PUT, GET, DELETE")
+
+
 async def test_schemathesis_passes(api, tmp_path):
     await api.make_board(segments=["country"], leagues={"size": 5, "tiers": ["bronze"]})
     await api.submit("ada", 1, segments={"country": "SE"}, metadata={"level": 1})

@@ -67,7 +67,7 @@ async def test_bad_requests_change_nothing(api):
         assert_problem(await api.put("presence/ada", json=fields), 422, naming=naming)
     assert_problem(await api.put("presence/" + "x" * 1025), 422, naming="player")
     assert_problem(await api.post("presence/lookup", json={"players": ["ada", ""]}), 422, naming="players[1]")
-    assert_problem(await api.post("presence/ada", json={"players": []}), 404, "route_not_found")
+    assert_problem(await api.post("presence/ada", json={"players": []}), 405, "method_not_allowed")
     assert await api.read("presence/ada") == kept
 
 

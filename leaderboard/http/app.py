@@ -13,7 +13,7 @@ from leaderboard.engine.access import ADMIN, Access
 from leaderboard.engine.context import log
 from leaderboard.engine.games import Games
 from leaderboard.engine.selection import is_behind_clock
-from leaderboard.errors import Forbidden, MethodNotAllowed, Problem, Unavailable
+from leaderboard.errors import Forbidden, Problem, Unavailable
 from leaderboard.matches import routes as match_routes  # noqa: F401
 from leaderboard.money import routes as money_routes  # noqa: F401
 
@@ -32,7 +32,7 @@ from . import (  # noqa: F401  # importing them registers them
 )
 from .forwarding import Forwarder
 from .messages import Answer, Request, Response, bearer_key, problem_response
-from .routing import Call, Freshness, Route, parse_query, routes_at
+from .routing import Call, Freshness, Route, parse_query, routes_at, wrong_method
 
 
 class App:
@@ -55,7 +55,7 @@ class App:
             path, _, query = request.target.partition(b"?")
             routes, names = routes_at(path)
             route = routes.get(b"GET" if request.method == b"HEAD" else request.method)
-            answer = self._begin(request, route, names, query) if route else _wrong_method(routes)
+            answer = self._begin(request, route, names, query) if route else wrong_method(request)
         except Exception as error:
             answer = _failure(route, error)
         if isinstance(answer, tuple):
@@ -183,12 +183,6 @@ async def _marked(answer: Coroutine[Any, Any, Response], marks: bytes) -> Respon
     if b"leaderboard-version" in headers:  # the route knows better which version it came to read
         marks = marks.partition(b"\r\n")[2]
     return status, headers + marks, body
-
-
-def _wrong_method(routes: dict[bytes, Route]) -> Response:
-    allowed = b", ".join(routes)
-    problem = MethodNotAllowed("method_not_allowed", f"This path takes {allowed.decode()}.")
-    return problem_response(problem, b"allow: %b\r\n" % allowed)
 
 
 def _failure(route: Route | None, error: Exception) -> Response:

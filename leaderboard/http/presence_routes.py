@@ -11,7 +11,7 @@ from leaderboard.presence.table import Attendance, Heartbeat, Online
 
 from .answers import G
 from .messages import Answer, Request, Response, json_response, problem_response
-from .routing import Call, route
+from .routing import Call, route, wrong_method
 
 STALE = b"leaderboard-stale: true\r\n"
 
@@ -61,7 +61,7 @@ def delete_presence(call: Call) -> Answer:
 @route(f"POST {G}/presence/lookup", "read", "write", body=Players, reply=Attendance)
 def look_up_presence(call: Call) -> Answer:
     if call.names[1] != "lookup":
-        raise NotFound("route_not_found", "There is no such path. Send a heartbeat with PUT.")
+        return wrong_method(call.request)
     return _look_up(call, codec.decode(call.request.body, Players).players)
 
 

@@ -15,11 +15,11 @@ from leaderboard.engine.access import Caller
 from leaderboard.engine.game import Game
 from leaderboard.engine.games import Games
 from leaderboard.engine.idempotency import Attempt, attempt_of
-from leaderboard.errors import Invalid, Malformed, NotFound
+from leaderboard.errors import Invalid, Malformed, MethodNotAllowed, NotFound
 from leaderboard.model import Body, Scope
 
 from .forwarding import Forwarder
-from .messages import Request
+from .messages import Request, Response, problem_response
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -119,6 +119,15 @@ def routes_at(path: bytes) -> tuple[dict[bytes, Route], list[str]]:
         raise NotFound("route_not_found", "There is no such path. A `/` in an id must be sent as %2F.") from None
     except UnicodeDecodeError:
         raise Malformed("malformed_request", "The path must be UTF-8, percent-encoded.") from None
+
+
+def wrong_method(request: Request) -> Response:
+    """A route may end in a fixed word where others of its shape have a variable."""
+    path = request.target.partition(b"?")[0]
+    endings = ("}", "/" + path.rpartition(b"/")[2].decode("latin-1"))
+    allowed = b", ".join(method for method, each in routes_at(path)[0].items() if each.pattern.endswith(endings))
+    problem = MethodNotAllowed("method_not_allowed", f"This path takes {allowed.decode()}.")
+    return problem_response(problem, b"allow: %b\r\n" % allowed)
 
 
 @lru_cache(512)
