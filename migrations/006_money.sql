@@ -52,7 +52,7 @@ CREATE TABLE leaderboard.matches (
     PRIMARY KEY (game, id)
 ) WITH (fillfactor = 50);
 
-CREATE INDEX ON leaderboard.matches (state, game, id) WHERE state IN ('active', 'finishing');
+CREATE INDEX ON leaderboard.matches (state, game, id) WHERE state <> 'finished';
 
 -- What an ended match's pot has yet to pay. The rake has no player.
 CREATE TABLE leaderboard.owed (
@@ -68,6 +68,14 @@ CREATE INDEX ON leaderboard.owed (game, match);
 CREATE FUNCTION leaderboard.refuse(status integer, code text, detail text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     RAISE '% %', code, detail USING ERRCODE = 'LB' || status;
+END $$;
+
+-- A node goes on knowing a deleted game until its next renewal. A foreign key would lock the row that commits update.
+CREATE FUNCTION leaderboard.require_game(the_game integer) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM leaderboard.games WHERE id = the_game) THEN
+        PERFORM leaderboard.refuse(404, 'game_not_found', 'game: It has been deleted.');
+    END IF;
 END $$;
 
 -- Idempotency keys
@@ -153,6 +161,7 @@ DECLARE
     wallet accounts;
     other accounts;
 BEGIN
+    PERFORM require_game(the_game);
     replayed := recall(the_game, attempt) IS NOT NULL;
     IF NOT replayed THEN
         PERFORM remember(the_game, attempt);
@@ -298,7 +307,7 @@ END $$;
 
 CREATE VIEW leaderboard.shown_matches AS
 SELECT game, id, node, address, sequence, expires_at, leaderboard.balances(game, 'pot', id) AS pot,
-       state = 'active' AS is_active,
+       state AS stored_state,
        CASE WHEN state = 'active' AND expires_at <= now() THEN 'expired' ELSE state END AS state
 FROM leaderboard.matches;
 
@@ -327,6 +336,7 @@ CREATE FUNCTION leaderboard.claim_match(
 DECLARE
     note bytea := recall(the_game, attempt);
 BEGIN
+    PERFORM require_game(the_game);
     replayed := note IS NOT NULL;
     IF NOT replayed THEN
         INSERT INTO matches (game, id, token, node, address, ttl_seconds, expires_at)

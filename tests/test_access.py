@@ -11,7 +11,7 @@ G = "/v1/games/{game}"
 B = G + "/boards/{board}"
 SCOPES = ["read", "write", "money", "metrics", "admin"]
 OPEN = ["GET /livez", "GET /readyz", "GET /ui", "GET /openapi.json"]
-# The scope of a game's key that each route needs. None is the server's admin key alone.
+# The scopes of a game's key, any of which opens the route. None is the server's admin key alone.
 NEEDED = {
     "GET /metrics": "metrics",
     "GET /v1/games": None,
@@ -64,16 +64,16 @@ NEEDED = {
     f"POST {G}/matches/{{id}}/void": "money",
     f"GET {G}/jobs": "admin",
     f"POST {G}/jobs/replay": "admin",
-    f"GET {G}/events": "read",
+    f"GET {G}/events": "admin",
     f"POST {G}/webhooks": "admin",
     f"GET {G}/webhooks": "admin",
     f"DELETE {G}/webhooks/{{id}}": "admin",
     f"GET {G}/webhooks/{{id}}/deliveries": "admin",
     f"POST {G}/webhooks/{{id}}/replay": "admin",
     f"PUT {G}/presence/{{player}}": "write",
-    f"GET {G}/presence/{{player}}": "read",
+    f"GET {G}/presence/{{player}}": "read write",
     f"DELETE {G}/presence/{{player}}": "write",
-    f"POST {G}/presence/lookup": "read",
+    f"POST {G}/presence/lookup": "read write",
     f"GET {G}/players/{{player}}": "read",
     f"DELETE {G}/players/{{player}}": "admin",
     f"PUT {G}/players/{{player}}/hidden": "admin",
@@ -115,7 +115,7 @@ async def test_a_key_opens_the_routes_of_its_scope(api):
     for scope in SCOPES:
         headers = bearer(await api.make_key(scope))
         allowed = {line for line in NEEDED if (await call(api, line, headers)).status_code not in (401, 403)}
-        assert allowed == {line for line, needed in NEEDED.items() if needed and scope in (needed, "admin")}
+        assert allowed == {line for line, needed in NEEDED.items() if needed and scope in (*needed.split(), "admin")}
 
 
 async def test_a_key_is_for_its_game_alone(node, api):

@@ -66,3 +66,14 @@ async def test_a_dead_workers_job_comes_back(node):
     await add_jobs(node, 1)
     work(node, run, claim_seconds=0.05, batches_at_once=2)
     await until_equal(lambda: queued(node.api), [])
+
+
+async def test_a_job_that_raises_fails_and_the_node_goes_on(node, api):
+    async def run(batch):
+        return {batch[0].id: str(1 / 0)}
+
+    await add_jobs(node, 1)
+    work(node, run)
+    await until(lambda: node.faults or queued(api, state="failed"))
+    assert not node.faults
+    assert "ZeroDivisionError" in (await queued(api))[0]["last_error"]

@@ -6,7 +6,7 @@ import pytest
 
 from leaderboard import limits
 from leaderboard.engine.committer import refused
-from leaderboard.matches import endings
+from leaderboard.matches import endings, snapshots
 from tests.support.api import assert_problem, bearer, body_of, once
 from tests.support.money import Match, gold, settled_books, transfer, wallets
 from tests.support.waiting import until_equal
@@ -48,7 +48,8 @@ async def test_one_of_many_takes_an_expired_claim_and_the_old_token_can_do_nothi
         assert_problem(await stale, 409, "stale_token")
 
 
-async def test_each_snapshot_of_a_batch_gets_its_own_answer(node, api):
+async def test_each_snapshot_of_a_batch_gets_its_own_answer(node, api, monkeypatch):
+    monkeypatch.setattr(snapshots, "SAVES_PER_STATEMENT", 3)
     matches = [Match(api, name=f"m\0/{number}") for number in range(12)]
     for each in matches:
         assert (await each.claim())["snapshot"] is None
@@ -95,7 +96,9 @@ async def test_finishing_posts_and_pays_once_and_reports_refused_scores(api, mat
 
     replies = await asyncio.gather(*(match.post("finish", **result) for _ in range(5)))
     assert sum("idempotent-replayed" not in reply.headers for reply in replies) == 1
-    for report in map(body_of, replies):
+    for reply in replies:
+        report = body_of(reply)
+        assert int(reply.headers["leaderboard-version"]) == report["version"] == await api.version()
         assert (report["accepted"], [each["index"] for each in report["refused"]]) == (1, [1, 2])
     assert (await api.scores(), await wallets(api, "ada", "bob")) == ({"ada": 5}, [95, 0])
     assert (await settled_books(api))["gold"].items() >= {"wallets": 95, "pots": 0, "rake": 5}.items()
@@ -119,12 +122,14 @@ async def test_an_ending_that_was_cut_short_is_completed_by_the_next_owner(node,
         )
         assert assert_problem(reply, 503)["outcome"] == "unknown"
         assert (await match.state(), await api.scores(), await wallets(api, "b")) == ("finishing", {}, [0])
+        assert len((await api.read("matches", state="finishing"))["matches"]) == 1
         assert_problem(await api.delete("players/b"), 409, "holds_money")
         await node.stop()
     await node.start()
     await until_equal(match.state, "finished")
     await settled_books(api)
     assert (await api.scores(), await wallets(api, "b")) == ({"ada": 3}, [10])
+    assert len((await api.read("matches", state="finished"))["matches"]) == 1
 
 
 @pytest.mark.parametrize(("taken", "refunds"), [(4, [10, 20, 31]), (20, [20, 16, 25]), (61, [61, 0, 0])])
@@ -133,6 +138,8 @@ async def test_voiding_refunds_what_is_left_of_each_stake(api, match, taken, ref
     assert_problem(await match.stake("cash-outs", "ada", 62), 409, "insufficient_funds", "pot")
     body_of(await match.stake("cash-outs", "ada", taken))
     assert body_of(await match.post("void"))["state"] == "voided"
+    listed = [len((await api.read("matches", state=state))["matches"]) for state in ("active", "finished", "voided")]
+    assert listed == [0, 0, 1]
     assert await wallets(api, "ada", "bob", "cy") == refunds
 
 

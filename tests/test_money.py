@@ -7,8 +7,10 @@ import pytest
 from click.testing import CliRunner
 
 from leaderboard import limits
-from leaderboard.engine import prizes
+from leaderboard.engine import lease, prizes
 from leaderboard.money import payouts
+from leaderboard.storage.database import POOL_CONNECTIONS, PROCEDURE_CONNECTIONS
+from leaderboard.workers import node as node_worker
 from leaderboard.workers.cli import main
 from tests.support.api import ADMIN_KEY, assert_problem, body_of, once
 from tests.support.closing import caught_up
@@ -48,6 +50,31 @@ async def test_money_is_refused_without_postgres(start_node, proxy):
     await until_equal(node.games.context.lease.is_held, False)
     assert assert_problem(await transfer(node.api, "ada", 5), 503)["outcome"] == "refused"
     assert assert_problem(await Match(node.api).try_claim(), 503)["outcome"] == "refused"
+    for path in ("wallets/ada", "matches/table"):
+        assert_problem(await node.api.get(path), 503, "database_unavailable")
+
+
+async def test_slow_reads_of_money_do_not_hold_scores_up(node, api, database):
+    await api.make_board()
+    async with node.games.context.database.session() as blocker:
+        await blocker.execute("BEGIN; LOCK leaderboard.accounts")
+        reads = asyncio.gather(*(api.read("wallets/ada") for _ in range(POOL_CONNECTIONS + 2)))
+        waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'accounts'::regclass AND NOT granted"
+        await until_equal(lambda: database.value(waiting) >= PROCEDURE_CONNECTIONS, True)
+        await api.submit("ada", 1)
+    await reads
+
+
+async def test_a_node_that_has_not_heard_of_a_games_deletion_takes_no_money_for_it(start_node, monkeypatch):
+    monkeypatch.setattr(node_worker, "RENEW_EVERY_SECONDS", 600)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 600.0)
+    owner, api = (await start_node()).api, (await start_node(role="reader")).api
+    body_of(await owner.put("/v1/games/other"), 201)
+    gift = {"transfer_id": "gift", **gold(5)}
+    body_of(await api.post("/v1/games/other/wallets/ada/transfers", json=gift))
+    body_of(await owner.delete("/v1/games/other"), 204)
+    for path, body in (("wallets/ada/transfers", gift), ("matches/table/claim", {"node": "a"})):
+        assert_problem(await api.post(f"/v1/games/other/{path}", json=body), 404, "game_not_found")
 
 
 def prize_of(entry, league, rewards):

@@ -39,7 +39,8 @@ async def test_a_heartbeat_lasts_for_its_ttl_and_is_never_logged(start_node):
     first = await beat(api, "a/é", ttl_seconds=10, data={"room": 7})
     assert (first["player"], first["online"], first["data"]) == ("a/é", True, {"room": 7})
     assert (datetime.fromisoformat(first["expires_at"]) - now).total_seconds() == 10
-    assert await api.read(f"presence/{segment('a/é')}") == first
+    found = await api.get(f"presence/{segment('a/é')}")
+    assert (body_of(found), found.headers.get("leaderboard-stale")) == (first, None)
     await beat(api, "lookup")
     await beat(api, "bo", ttl_seconds=100, data={"room": 1})
     assert (await beat(api, "bo", ttl_seconds=20))["data"] is None
@@ -124,6 +125,7 @@ async def test_it_answers_without_postgres_and_then_without_the_owner(start_node
     await beat(other.api, "bo")
     for node in (owner, other):
         assert await online(node.api, "ada", "bo") == ["ada", "bo"]
+        assert (await node.api.get("presence/bo")).headers["leaderboard-stale"] == "true"
     await owner.stop()
     response = await other.api.put("presence/cy")
     assert (response.status_code, response.headers["leaderboard-stale"]) == (200, "true")

@@ -12,6 +12,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from leaderboard import limits
 from leaderboard.engine import jobs
+from leaderboard.engine.committer import refused
 from leaderboard.errors import Invalid
 from leaderboard.webhooks import delivery
 from leaderboard.webhooks.targets import checked_url, is_public
@@ -186,7 +187,8 @@ async def test_adding_listing_and_removing(api, receiver, start_node, monkeypatc
     second = await add(api, receiver.url("b"))
     assert body_of(await api.post("webhooks", **request), 201) == first
     assert_problem(await api.post("webhooks", json=request["json"]), 409, "limit_exceeded")
-    assert_problem(await api.post("webhooks", json={"url": receiver.url("c"), "types": []}), 422, naming="types")
+    for types in ([], ["period.close"]):
+        assert_problem(await api.post("webhooks", json={"url": receiver.url("c"), "types": types}), 422, naming="types")
     page = await api.read("webhooks", limit=1)
     listed = page["webhooks"] + (await api.read("webhooks", cursor=page["next_cursor"]))["webhooks"]
     assert first.pop("secret") != second.pop("secret")
@@ -197,6 +199,17 @@ async def test_adding_listing_and_removing(api, receiver, start_node, monkeypatc
         assert_problem(await api.delete(path), 404, "webhook_not_found")
         assert_problem(await api.get(f"{path}/deliveries"), 404, "webhook_not_found")
         assert_problem(await api.post(f"{path}/replay"), 404, "webhook_not_found")
+
+
+async def test_a_removal_without_its_receipt_is_not_called_refused(node, api, receiver, monkeypatch):
+    async def refuse(*_):
+        raise refused()
+
+    webhook = await add(api, receiver.url("a"))
+    monkeypatch.setattr((await node.game()).owner, "write", refuse)
+    for reply in (await api.post(f"webhooks/{webhook['id']}/replay"), await api.delete(f"webhooks/{webhook['id']}")):
+        assert assert_problem(reply, 503)["outcome"] == "unknown"
+    assert (await api.read("webhooks"))["webhooks"] == []
 
 
 async def test_the_guard_holds_when_the_socket_is_made(node, api, receiver):

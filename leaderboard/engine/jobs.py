@@ -16,10 +16,10 @@ from leaderboard.model import Body
 from leaderboard.storage.columns import sql_text
 from leaderboard.storage.database import DatabaseError
 
-from .committer import outcome_unknown
 from .context import log
 from .game import Game
 from .games import Games
+from .procedures import call_procedure
 
 POLL_SECONDS = 0.5
 MEASURE_EVERY_SECONDS = 2.0
@@ -39,7 +39,7 @@ class Job(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Kind:
     name: str
-    # Does a batch, and says why for each id that failed. Raising a `Problem` fails them all.
+    # Does a batch, and says why for each id that failed. Raising fails them all.
     run: Callable[[list[Job]], Awaitable[Mapping[int, str]]]
     retry_seconds: Sequence[float]  # the wait after each failure; one more, and the job waits to be replayed
     claim_seconds: float  # after this, its worker is taken for dead
@@ -90,6 +90,9 @@ async def _run_batch(games: Games, kind: Kind, batch: list[Job]) -> None:
         errors = await kind.run(batch)
     except Problem as problem:
         errors = {job.id: getattr(problem, "reason", problem.detail) for job in batch}
+    except Exception as error:  # a job outlives its node, so stopping would only stop the next node too
+        log.exception("Internal error in a %s job", kind.name)
+        errors = {job.id: f"The server failed with {type(error).__name__}. Its log has the cause." for job in batch}
     failed = [job for job in batch if job.id in errors]
     waits = dict(enumerate(kind.retry_seconds, 1))
     for job in failed:
@@ -129,10 +132,7 @@ async def jobs_after(
 
 async def replay(game: Game, choice: Choice) -> int:
     """Give failed jobs all their tries again. Returns how many there were."""
-    try:
-        rows = await game.context.database.fetch("replay_jobs", game.id, choice.id, choice.kind, choice.subject)
-    except DatabaseError:
-        raise outcome_unknown() from None
-    for kind, _ in rows:
+    kinds, count = await call_procedure(game.context, "replay_jobs", game.id, choice.id, choice.kind, choice.subject)
+    for kind in kinds or ():
         game.context.job_wakers[kind].set()
-    return sum(count for _, count in rows)
+    return int(count)

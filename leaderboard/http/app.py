@@ -116,7 +116,9 @@ class App:
         return answer if isinstance(answer, tuple) else await answer
 
     def _authorise(self, call: Call) -> None:
-        call.caller.require(call.route.scope or "admin", call.names[0] if call.names else None)
+        route = call.route
+        scope = route.other_scope if route.other_scope in call.caller.scopes else route.scope
+        call.caller.require(scope or "admin", call.names[0] if call.names else None)
 
     def _run(self, call: Call, query: bytes) -> Answer:
         call.query, freshness = parse_query(call.route, query)

@@ -2,6 +2,7 @@
 
 from leaderboard import codec
 from leaderboard.engine import jobs
+from leaderboard.engine.procedures import with_receipt
 
 from . import replies
 from .answers import G, ListQuery, listed, serial_key, written
@@ -28,7 +29,5 @@ async def replay_jobs(call: Call) -> Response:
 
 
 async def replay_chosen(call: Call, choice: jobs.Choice) -> Response:
-    attempt = call.attempt()
-    owner = await call.game.require_owner()
-    count = 0 if await owner.has_seen(attempt) else await jobs.replay(call.game, choice)
-    return written(await owner.write(lambda _: None, attempt), {"replayed": count})
+    done = await with_receipt(call.game, call.attempt(), lambda: jobs.replay(call.game, choice))
+    return written(done, {"replayed": done.value or 0})

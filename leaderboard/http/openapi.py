@@ -80,7 +80,7 @@ def _operation(schemas: Schemas, route: Route, name: str) -> Schema:
     operation: Schema = {
         "operationId": re.sub(r"_(.)", lambda match: match[1].upper(), name),
         "summary": name.replace("_", " ").capitalize(),
-        "security": [{"key": [route.scope]}] if route.scope else [],
+        "security": [{"key": [scope]} for scope in (route.scope, route.other_scope) if scope],
         "parameters": list(_parameters(schemas, route)),
         "responses": _responses(schemas, route),
     }

@@ -17,15 +17,22 @@ STALE = b"leaderboard-stale: true\r\n"
 
 
 def _on_owner(call: Call, request: Request, answer_here: Callable[[Call], Response]) -> Answer:
-    return answer_here(call) if call.game.owner is not None else _ask_owner(call, request, answer_here)
+    return _from_memory(call, answer_here) if call.game.owner is not None else _ask_owner(call, request, answer_here)
+
+
+def _from_memory(call: Call, answer_here: Callable[[Call], Response]) -> Response:
+    """Without its lease, an owner cannot know that heartbeats do not go to a new one."""
+    response = answer_here(call)
+    if call.game.owner is not None and call.game.context.lease.is_held():
+        return response
+    return response[0], response[1] + STALE, response[2]
 
 
 async def _ask_owner(call: Call, request: Request, answer_here: Callable[[Call], Response]) -> Response:
     if (response := await call.forwarder.try_owner(request, call.game)) is not None:
         call.game.presence.clear()  # the owner hears of what happens from now on, and this node does not
         return response
-    status, headers, body = answer_here(call)
-    return status, headers + (STALE if call.game.owner is None else b""), body
+    return _from_memory(call, answer_here)
 
 
 def _beat(call: Call) -> Response:
@@ -48,7 +55,7 @@ def put_presence(call: Call) -> Answer:
     return _on_owner(call, call.request, _beat)
 
 
-@route(f"GET {G}/presence/{{player}}", "read", "write", reply=Online)
+@route(f"GET {G}/presence/{{player}}", "read", "write", reply=Online, other_scope="write")
 def get_presence(call: Call) -> Answer:
     return _on_owner(call, msgspec.structs.replace(call.request, method=b"GET"), _find)  # HEAD needs the length
 
@@ -58,7 +65,7 @@ def delete_presence(call: Call) -> Answer:
     return _on_owner(call, call.request, _remove)
 
 
-@route(f"POST {G}/presence/lookup", "read", "write", body=Players, reply=Attendance)
+@route(f"POST {G}/presence/lookup", "read", "write", body=Players, reply=Attendance, other_scope="write")
 def look_up_presence(call: Call) -> Answer:
     if call.names[1] != "lookup":
         return wrong_method(call.request)

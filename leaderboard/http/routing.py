@@ -58,6 +58,7 @@ class Route:
     body: type[msgspec.Struct] | None = None
     reply: Any = UNDECLARED
     statuses: tuple[int, ...] = (200,)
+    other_scope: Scope | None = None  # one that opens it too
     ignores_attempt: bool = False  # a write that is harmless to repeat, and so reads no Idempotency-Key
     awaits_only_futures: bool = False  # and so needs no task
 

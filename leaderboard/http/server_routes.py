@@ -114,7 +114,7 @@ async def revoke_key(call: Call) -> Response:
     return written(await access.revoke_key(call.game, call.names[1], call.attempt()))
 
 
-@route(f"GET {G}/events", "read", "read", EventsQuery, reply=replies.Events)
+@route(f"GET {G}/events", "admin", "read", EventsQuery, reply=replies.Events)
 async def list_events(call: Call) -> Response:
     events = await periods.events_after(call.game, call.query.after, call.query.limit)
     return json_response({"events": events, "next_after": events[-1]["id"] if events else call.query.after})

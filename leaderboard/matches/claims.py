@@ -8,7 +8,7 @@ from msgspec import Meta, Raw
 from leaderboard import codec, limits
 from leaderboard.engine.game import Game
 from leaderboard.engine.idempotency import Attempt, sql_attempt
-from leaderboard.engine.procedures import call_procedure
+from leaderboard.engine.procedures import call_procedure, read_rows
 from leaderboard.errors import NotFound
 from leaderboard.model import Body, Int64
 from leaderboard.money.wallets import Done, balances_in
@@ -63,14 +63,14 @@ def no_match() -> NotFound:
 
 
 async def find(game: Game, match: bytes) -> dict[str, Any]:
-    for row in await game.context.database.fetch("match_by_id", game.id, match):
+    for row in await read_rows(game.context, "match_by_id", game.id, match):
         return _shown(row)
     raise no_match()
 
 
 async def matches_after(game: Game, after: bytes, state: State | None, limit: int) -> list[dict[str, Any]]:
-    statement = "active_matches_after" if state in ("active", "expired") else "matches_after"
-    return [_shown(row) for row in await game.context.database.fetch(statement, game.id, after, limit, state)]
+    statement = "matches_after" if state in (None, "finished") else "unfinished_matches_after"
+    return [_shown(row) for row in await read_rows(game.context, statement, game.id, after, limit, state)]
 
 
 def _shown(row: asyncpg.Record) -> dict[str, Any]:

@@ -19,12 +19,11 @@ from leaderboard.engine.committer import outcome_unknown
 from leaderboard.engine.game import Game
 from leaderboard.engine.games import Games
 from leaderboard.engine.idempotency import Attempt, sql_attempt
-from leaderboard.engine.owner import Owner
-from leaderboard.engine.procedures import call_procedure
+from leaderboard.engine.owner import Owner, Written
+from leaderboard.engine.procedures import call_procedure, read_rows
 from leaderboard.errors import Invalid, Problem, Unavailable
 from leaderboard.model import BatchItem, Body
 from leaderboard.money.payouts import PAYOUT_JOB
-from leaderboard.money.wallets import Done
 from leaderboard.rules import Text
 
 from .claims import Fenced, no_match
@@ -52,7 +51,9 @@ class Finish(Fenced, frozen=True):
     board: str | None = None  # for the scores that name none
 
 
-async def end(game: Game, match: bytes, ending: str, wanted: Finish, body: bytes, attempt: Attempt | None) -> Done:
+async def end(
+    game: Game, match: bytes, ending: str, wanted: Finish, body: bytes, attempt: Attempt | None
+) -> Written[dict[str, Any]]:
     """`body` is `wanted` as it was sent."""
     for place, score in enumerate(wanted.scores):
         if score.board is None and wanted.board is None:
@@ -80,14 +81,14 @@ async def end(game: Game, match: bytes, ending: str, wanted: Finish, body: bytes
         raise outcome_unknown() from None
     with suppress(Unavailable):  # the queue pays it in any case; this lets the caller find it paid
         await call_procedure(game.context, "pay_match", game.id, match)
-    return repeated, {"state": ending, **report, "version": version}
+    return Written(version, {"state": ending, **report, "version": version}, repeated)
 
 
 async def _complete(game: Game, owner: Owner, match: bytes) -> tuple[int, dict[str, Any]]:
     async with _completing.setdefault((owner, match), asyncio.Lock()):
         # After this, SQL shows any earlier try of this owner's. The fence rules out those of other owners.
         version = await owner.committer.barrier()
-        if not (rows := await game.context.database.fetch("match_ending", game.id, match)):
+        if not (rows := await read_rows(game.context, "match_ending", game.id, match)):
             raise no_match()
         ending, body, report = rows[0]
         if report is not None:

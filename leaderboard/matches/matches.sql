@@ -31,6 +31,9 @@ SELECT * FROM leaderboard.shown_matches WHERE (game, id) = ($1, $2)
 -- name: matches_after
 SELECT * FROM leaderboard.shown_matches WHERE game = $1 AND id > $2 AND state = coalesce($4, state) ORDER BY id LIMIT $3
 
--- name: active_matches_after
--- These have an index, so finding orphans does not walk every match that has ended.
-SELECT * FROM leaderboard.shown_matches WHERE game = $1 AND id > $2 AND is_active AND state = $4 ORDER BY id LIMIT $3
+-- name: unfinished_matches_after
+-- These have an index, so finding orphans does not walk every match that has finished.
+SELECT * FROM leaderboard.shown_matches
+WHERE stored_state <> 'finished' AND stored_state = replace($4, 'expired', 'active') AND state = $4
+  AND game = $1 AND id > $2
+ORDER BY id LIMIT $3

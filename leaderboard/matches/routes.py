@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from leaderboard import codec, limits
-from leaderboard.http.answers import G, ListQuery, listed
+from leaderboard.http.answers import G, ListQuery, listed, written
 from leaderboard.http.board_routes import check_corrections
 from leaderboard.http.messages import Response, json_response
 from leaderboard.http.replies import list_of
@@ -88,10 +88,10 @@ async def cash_out(call: Call) -> Response:
 async def finish_match(call: Call) -> Response:
     wanted = codec.decode(call.request.body, endings.Finish)
     check_corrections(call, wanted.scores)
-    return answered(await endings.end(call.game, _match(call), "finished", wanted, call.request.body, call.attempt()))
+    return written(await endings.end(call.game, _match(call), "finished", wanted, call.request.body, call.attempt()))
 
 
 @route(f"POST {M}/void", "money", "write", body=claims.Fenced, reply=replies.Ended)
 async def void_match(call: Call) -> Response:
     wanted = endings.Finish(codec.decode(call.request.body, claims.Fenced).token)
-    return answered(await endings.end(call.game, _match(call), "voided", wanted, call.request.body, call.attempt()))
+    return written(await endings.end(call.game, _match(call), "voided", wanted, call.request.body, call.attempt()))

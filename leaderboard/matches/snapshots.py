@@ -15,6 +15,9 @@ from leaderboard.errors import Invalid, Malformed
 
 from .claims import Fenced
 
+# Each Idempotency-Key takes a lock, and a Postgres with default settings has room for only some thousands.
+SAVES_PER_STATEMENT = 2_000
+
 # The game, the match, the token, the sequence, the content and the attempt.
 Save = tuple[int, bytes, int, int, bytes, Any]
 
@@ -27,7 +30,7 @@ class Snapshot(Fenced, frozen=True):
 def _new_batcher(context: Context) -> Batcher[Save, set[int]]:
     async def save_all(saves: list[Save]) -> set[int]:
         """The identities of those that were saved."""
-        *columns, attempts = map(list, zip(*saves, strict=True))
+        *columns, attempts = map(list, zip(*saves[:SAVES_PER_STATEMENT], strict=True))
         (numbers,) = await call_procedure(context, "save_snapshots", *columns, attempts if any(attempts) else None)
         return {id(saves[number - 1]) for number in numbers}
 

@@ -8,7 +8,7 @@ from msgspec import Meta
 from leaderboard import codec, limits
 from leaderboard.engine.game import Game
 from leaderboard.engine.idempotency import Attempt, sql_attempt
-from leaderboard.engine.procedures import call_procedure
+from leaderboard.engine.procedures import call_procedure, read_rows
 from leaderboard.errors import Invalid
 from leaderboard.model import Body
 from leaderboard.rules import Text
@@ -51,16 +51,15 @@ async def transfer(
 
 
 async def balances(game: Game, player: str) -> dict[str, int]:
-    return balances_in(
-        await game.context.database.value("wallet_balances", game.id, codec.checked_id("player", player))
-    )
+    [(document,)] = await read_rows(game.context, "wallet_balances", game.id, codec.checked_id("player", player))
+    return balances_in(document)
 
 
 async def transfers_before(game: Game, player: str, before: int, limit: int) -> list[dict[str, Any]]:
     """Newest first."""
     encoded = codec.checked_id("player", player)
     found = []
-    for row in await game.context.database.fetch("wallet_transfers", game.id, encoded, before, limit):
+    for row in await read_rows(game.context, "wallet_transfers", game.id, encoded, before, limit):
         shown = {name: row[name] for name in ("id", "kind", "amount", "created_at")}
         shown |= {name: row[name].decode() for name in ("currency", "match") if row[name]}
         if row["kind"] == "reward":

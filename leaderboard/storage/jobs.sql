@@ -33,4 +33,4 @@ WITH replayed AS (
       AND id = coalesce($2, id) AND kind = coalesce($3, kind) AND subject = coalesce($4, subject)
     RETURNING kind
 )
-SELECT kind, count(*) FROM replayed GROUP BY kind
+SELECT array_agg(DISTINCT kind), count(*) FROM replayed

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import secrets
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -13,17 +13,18 @@ from leaderboard.engine.committer import outcome_unknown
 from leaderboard.engine.game import Game
 from leaderboard.engine.idempotency import Attempt
 from leaderboard.engine.owner import Written
+from leaderboard.engine.procedures import call_procedure, with_receipt
 from leaderboard.errors import Conflict, NotFound, Unavailable
 from leaderboard.model import Body
 from leaderboard.storage.columns import sql_text
-from leaderboard.storage.database import DatabaseError, load_statements
+from leaderboard.storage.database import load_statements
 
 from .targets import checked_url
 
 KIND = "webhook"
 SECRET_BYTES = 32
 
-EventType = Annotated[str, Meta(max_length=100, pattern=r"^[a-z_]+(\.[a-z_]+)*$")]
+EventType = Literal["period.closed", "match.finished", "match.voided"]
 
 load_statements(__package__)
 
@@ -45,25 +46,19 @@ def _no_webhook() -> NotFound:
     return NotFound("webhook_not_found", "id: This game has no such webhook.")
 
 
-async def _change(game: Game, statement: str, *arguments: Any) -> bool:
-    try:
-        return bool(await game.context.database.fetch(statement, game.id, *arguments))
-    except DatabaseError:
-        raise outcome_unknown() from None
-
-
 async def add(game: Game, request: WebhookRequest, attempt: Attempt | None) -> Written[Webhook]:
     url = checked_url(request.url, game.context.settings.webhook_private_targets)
     # The row is written before the key's receipt, so a retry must arrive at the same id.
     seed = attempt.digest + attempt.fingerprint if attempt else secrets.token_bytes(16)
     webhook_id = "wh_" + hashlib.sha256(b"%d:%b" % (game.id, seed)).hexdigest()[:24]
-    owner = await game.require_owner()
-    if not await owner.has_seen(attempt):
-        secret = secrets.token_bytes(SECRET_BYTES)
-        if not await _change(game, "add_webhook", webhook_id, url, request.types, secret, limits.WEBHOOKS_PER_GAME):
+
+    async def insert() -> None:
+        row = (game.id, webhook_id, url, request.types, secrets.token_bytes(SECRET_BYTES))
+        if not (await call_procedure(game.context, "add_webhook", *row, limits.WEBHOOKS_PER_GAME))[0]:
             raise Conflict("limit_exceeded", f"game: It has {limits.WEBHOOKS_PER_GAME} webhooks. Remove one first.")
+
+    done = await with_receipt(game, attempt, insert)
     try:
-        done = await owner.write(lambda _: None, attempt)
         webhook = await named(game, webhook_id)
     except Unavailable:
         raise outcome_unknown() from None
@@ -84,7 +79,9 @@ async def webhooks_after(game: Game, after: bytes, limit: int) -> list[Webhook]:
 
 async def remove(game: Game, webhook_id: str, attempt: Attempt | None) -> Written[None]:
     """Its deliveries go with it."""
-    owner = await game.require_owner()
-    if not await owner.has_seen(attempt) and not await _change(game, "remove_webhook", sql_text(webhook_id), KIND):
-        raise _no_webhook()
-    return await owner.write(lambda _: None, attempt)
+
+    async def delete() -> None:
+        if not (await call_procedure(game.context, "remove_webhook", game.id, sql_text(webhook_id), KIND))[0]:
+            raise _no_webhook()
+
+    return await with_receipt(game, attempt, delete)

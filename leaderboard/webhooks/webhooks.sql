@@ -1,9 +1,12 @@
 -- name: add_webhook
--- It gives a row if the webhook is there now, also from an earlier try.
-INSERT INTO leaderboard.webhooks (game, id, url, types, secret)
-SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM leaderboard.webhooks WHERE game = $1 AND id <> $2) < $6
-ON CONFLICT (game, id) DO UPDATE SET url = excluded.url
-RETURNING id
+-- Whether the webhook is there now, also from an earlier try.
+WITH added AS (
+    INSERT INTO leaderboard.webhooks (game, id, url, types, secret)
+    SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM leaderboard.webhooks WHERE game = $1 AND id <> $2) < $6
+    ON CONFLICT (game, id) DO UPDATE SET url = excluded.url
+    RETURNING id
+)
+SELECT EXISTS (SELECT FROM added)
 
 -- name: webhook
 SELECT id, url, types, created_at, secret FROM leaderboard.webhooks WHERE game = $1 AND id = $2
@@ -12,8 +15,9 @@ SELECT id, url, types, created_at, secret FROM leaderboard.webhooks WHERE game =
 SELECT id, url, types, created_at FROM leaderboard.webhooks WHERE game = $1 AND id > $2 ORDER BY id LIMIT $3
 
 -- name: remove_webhook
-WITH deliveries AS (DELETE FROM leaderboard.jobs WHERE game = $1 AND kind = $3 AND subject = $2)
-DELETE FROM leaderboard.webhooks WHERE game = $1 AND id = $2 RETURNING id
+WITH deliveries AS (DELETE FROM leaderboard.jobs WHERE game = $1 AND kind = $3 AND subject = $2),
+     removed AS (DELETE FROM leaderboard.webhooks WHERE game = $1 AND id = $2 RETURNING id)
+SELECT EXISTS (SELECT FROM removed)
 
 -- name: webhook_delivery
 SELECT url, secret, games.name, type, events.created_at, data::text
