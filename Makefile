@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 	@exec $(BIN)/python examples/treasure_hunt.py
 
 test: lint
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal $(ARGS)
 	LEADERBOARD_UNCOMPILED=1 $(BIN)/pytest -q -m both_ways
 
 lint: $(INSTALLED)
