@@ -72,6 +72,7 @@ async def test_a_node_that_has_not_heard_of_a_games_deletion_takes_no_money_for_
     body_of(await owner.put("/v1/games/other"), 201)
     gift = {"transfer_id": "gift", **gold(5)}
     body_of(await api.post("/v1/games/other/wallets/ada/transfers", json=gift))
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.05)  # for which a deletion waits for the other node
     body_of(await owner.delete("/v1/games/other"), 204)
     for path, body in (("wallets/ada/transfers", gift), ("matches/table/claim", {"node": "a"})):
         assert_problem(await api.post(f"/v1/games/other/{path}", json=body), 404, "game_not_found")

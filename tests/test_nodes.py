@@ -275,3 +275,13 @@ async def test_a_url_may_list_hosts_that_are_down(start_node, proxy, database):
 )
 def test_each_host_of_a_url_is_asked_for_the_primary(url, expected):
     assert urls_by_host(url) == [each.replace("P", "target_session_attrs=primary") for each in expected]
+
+
+async def test_a_deleted_game_is_gone_from_every_node_before_the_reply(owner, other):
+    for deleter in (owner, other):
+        body_of(await owner.api.put("/v1/games/chess"), 201)
+        for node in (owner, other):
+            assert (await node.api.read("/v1/games/chess"))["version"] == 0
+        body_of(await deleter.api.delete("/v1/games/chess"), 204)
+        for node in (owner, other):
+            assert_problem(await node.api.get("/v1/games/chess"), 404, "game_not_found")

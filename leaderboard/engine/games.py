@@ -63,6 +63,7 @@ class Games:
             raise NotFound("game_not_found", f"game: There is no game {name!r}.")
         await self._change("delete_game", game.id)
         self.forget(game)
+        await self.context.lease.wait_for_other_nodes()  # or they would go on serving it, even once its name is reused
 
     async def _change(self, query: str, *arguments: object) -> int | None:
         if not self.context.lease.is_held():

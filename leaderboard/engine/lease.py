@@ -7,6 +7,7 @@ writes safe; the fence in each commit does.
 import asyncio
 import secrets
 import time
+from contextlib import suppress
 
 import asyncpg
 
@@ -16,6 +17,7 @@ from .settings import Settings
 
 LEASE_SECONDS = 5.0
 RENEW_EVERY_SECONDS = 1.0
+POLL_SECONDS = 0.02
 
 
 class Lease:
@@ -59,6 +61,14 @@ class Lease:
             self._deadline = sent + LEASE_SECONDS
             self.last_renewal = (self._server, sent)
             return games
+
+    async def wait_for_other_nodes(self) -> None:
+        """Until each has read its games' rows again, or has let its lease end and so marks its reads stale."""
+        with suppress(DatabaseError, TimeoutError):
+            async with asyncio.timeout(LEASE_SECONDS):
+                now = await self._database.value("database_time")
+                while await self._database.fetch("renewed_before", self.node_id, now, LEASE_SECONDS):
+                    await asyncio.sleep(POLL_SECONDS)
 
     async def _lock(self, connection: Connection) -> None:
         connection.add_termination_listener(self._lost)

@@ -36,6 +36,13 @@ DELETE FROM leaderboard.nodes WHERE id = $1 OR expires_at < now() - interval '1 
 -- name: live_node_ids
 SELECT id FROM leaderboard.live_nodes
 
+-- name: database_time
+SELECT now()
+
+-- name: renewed_before
+-- The other live nodes whose lease of $3 seconds dates from before $2.
+SELECT id FROM leaderboard.live_nodes WHERE id <> $1 AND expires_at < $2::timestamptz + make_interval(secs => $3)
+
 -- name: game_holder
 -- Its live owner, or else the node that is best placed to take it.
 SELECT extract(epoch FROM clock_timestamp())::float8 AS database_time, games.owner,
