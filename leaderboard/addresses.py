@@ -1,7 +1,8 @@
-"""Where a server is."""
+"""Where a server is, and its admin key."""
 
 import ipaddress
 
+ADMIN_KEY_VARIABLE = "LEADERBOARD_ADMIN_KEY"
 DEFAULT_URL = "http://127.0.0.1:8080"
 URL_FILE = "url"  # in the data directory, while a server runs there
 

@@ -19,6 +19,10 @@ class Problem(Exception):
         self.code = code
         self.detail = detail
 
+    def __reduce__(self) -> tuple[type["Problem"], tuple[str, str]]:
+        """So that it can come back from a pool of processes."""
+        return type(self), (self.code, self.detail)
+
 
 class Malformed(Problem):
     status = 400

@@ -1,6 +1,7 @@
 """`Client`, `AsyncClient` and `open_node`: the same methods, and what they add to the API."""
 
 import asyncio
+import pickle
 import signal
 import subprocess
 import sys
@@ -17,7 +18,9 @@ from leaderboard.engine import scores
 from leaderboard.workers import open_node
 from tests.support.api import ADMIN_KEY
 from tests.support.clients import InThread, all_of
+from tests.support.commands import Commands
 from tests.support.proxy import NodeProxy
+from tests.support.waiting import until_equal
 
 
 @pytest.fixture(params=["blocking", "async"])
@@ -175,3 +178,50 @@ async def test_a_broken_invariant_stops_the_node_and_not_the_process(database, m
         async with open_node(database.url) as heir:
             await heir.board("arena").submit("cy", 0)
             assert [entry.player for entry in await heir.board("arena").top()] == ["ada", "cy"]
+
+
+async def test_a_node_that_is_silent_for_longer_than_the_retries_is_passed_over(node, database, connect, cleanup):
+    frozen = await cleanup.enter_async_context(NodeProxy(node, database))
+    frozen.hold()
+    client = connect([frozen.url, node.api.url], timeout_seconds=0.6, retry_seconds=0.5)
+    assert [game.id for game in await all_of(client.games())] == ["default"]
+
+
+async def test_a_stale_answer_says_so(start_node, proxy):
+    node = await start_node(proxy.url)
+    async with AsyncClient(node.api.url, ADMIN_KEY) as client:
+        board = client.board("arena")
+        await board.create()
+        await board.submit("ada", 1)
+
+        async def marks():
+            page, group = await board.page(), await board.lookup(["ada"])
+            others = await board.entry("ada"), await board.stats(), await board.rank_of_score(1)
+            return {each.stale for each in (page, group, *page.entries, *await board.top(), *others)}
+
+        assert await marks() == {False}
+        await proxy.cut()
+        await until_equal(marks, {True})
+        assert "may be out of date" in await Commands(node.api.url).warning("top", "arena")
+
+
+def test_an_error_can_cross_processes():
+    problem = pickle.loads(pickle.dumps(errors.OutcomeUnknown("code", "detail")))
+    assert (type(problem), problem.code, str(problem)) == (errors.OutcomeUnknown, "code", "detail")
+
+
+async def test_open_node_leaves_games_to_nodes_that_can_be_reached(start_node, database, monkeypatch):
+    monkeypatch.setattr("leaderboard.workers.local.RENEW_EVERY_SECONDS", 0.02)
+    monkeypatch.setenv("LEADERBOARD_ADMIN_KEY", ADMIN_KEY)
+    async with open_node(database.url) as local:
+        board = local.board("arena")
+        await board.create(operator="sum")
+        server = await start_node(advertised=True)
+
+        async def is_taken():
+            return (await server.api.post("boards/arena/scores", json={"player": "ada", "score": 1})).is_success
+
+        await until_equal(is_taken, True)
+        assert (await board.submit("ada", 1)).score == 2
+        await server.stop()
+        assert (await board.submit("ada", 1)).score == 3

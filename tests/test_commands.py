@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -94,3 +95,20 @@ async def test_the_manuals_examples_run_beside_a_server_on_any_port(make_server,
     assert output.startswith("1 ada 120\n2 bob 95\n")
     await server.stop()
     assert not (server.data_dir / "url").exists()
+
+
+async def test_odd_arguments_fail_in_one_line(api, run):
+    await api.make_board()
+    assert "unknown field" in await run.failure("boards", "create", "other", '{"self": 1}')
+    assert "Idempotency-Key" in await run.failure("submit", "arena", "ada", 1, "--idempotency-key", "a\nb")
+    assert json.loads(await run("audit", "--json"))["default"]["faults"] == []
+
+
+async def test_the_log_tells_of_imports_and_matches(api, run):
+    await api.make_board()
+    await run("import", "arena", "-", input="player,score,achieved_at\nada,1,2001-01-01")
+    imported, defined = json.loads(await run("log", "--json"))
+    assert datetime.fromisoformat(imported["at"]) >= datetime.fromisoformat(defined["at"])
+    token = body_of(await api.post("matches/1/claim", json={"node": "a"}))["token"]
+    body_of(await api.post("matches/1/void", json={"token": token}))
+    assert json.loads(await run("log", "--json"))[0]["kind"] == "match ended"

@@ -72,6 +72,7 @@ async def test_files_as_people_save_them_give_the_same_board(api, run):
         "player,score\nada,1234.5\n007,12.25\nNA,-3",
         "\ufeffPlayer;SCORE\r\nada;1234,5\r\n\r\n;\r\n007;12,25\r\nNA;-3\r\n",
         "Season 4, final\n\nsep=\t\nNote\tScore\tPlayer\t\nx\t1.234,5\tada\t\n\t12,25\t007\n\t\u22123\tNA\n",
+        "Player\tScore\r\nada\t1234,5\r\n007\t12,25\r\nNA\t-3\r\n".encode("utf-16"),
         'player,score\rada,"1,234.50"\r007, 12.25 \rNA,-3.0\r',
         'player, score\nada, "1 234.5"\n007, 1.225e1\nNA, -3\n',
         '\n{"Player": "ada", "Score": 1234.5}\r\n\n{"Player": "007", "Score": "12.25"}\n{"Player": "NA", "Score": -3}',
@@ -214,3 +215,10 @@ async def test_rows_too_large_for_one_request_go_in_several(api, run):
     line = {"score": 1, "achieved_at": "2030-01-01T01:00:00.1234567+01:00", "metadata": {"a": "x" * 4000}}
     await run("import", "arena", "-", input="\n".join(json.dumps({"player": n, **line}) for n in range(300)))
     assert (await run("export", "arena")).count("2030-01-01T00:00:00.123456700Z") == 300
+
+
+@pytest.mark.parametrize("name", ["empty.csv", "empty.jsonl"])
+async def test_an_empty_board_comes_back(api, run, tmp_path, name):
+    await api.make_board()
+    await run("export", "arena", "--output", tmp_path / name)
+    assert json.loads(await run("import", "arena", tmp_path / name, "--json")) == {"rows": 0, "changed": 0}

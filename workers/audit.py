@@ -4,16 +4,17 @@ from pathlib import Path
 
 import click
 
-from .display import harmless, print_table
-from .options import data_dir_option, option, url_option
+from .display import harmless, print_json, print_table
+from .options import data_dir_option, json_option, option, url_option
 from .remote import CommandFailed, Remote
 
 
 @click.command()
+@json_option
 @url_option
 @option("--game", "Only this game. By default, all.")
 @data_dir_option
-def audit(url: str | None, game: str | None, data_dir: Path) -> None:
+def audit(as_json: bool, url: str | None, game: str | None, data_dir: Path) -> None:
     """Work every balance out again from the ledger, and fail unless the books balance."""
     from leaderboard.money.audit import TOTALS
 
@@ -24,8 +25,10 @@ def audit(url: str | None, game: str | None, data_dir: Path) -> None:
     for name, report in reports.items():
         rows += [[name, currency, *map(totals.get, TOTALS)] for currency, totals in report["currencies"].items()]
         faults += [f"{name}: {fault}" for fault in report["faults"]]
-    print_table([head.upper() for head in ("game", "currency", *TOTALS)], rows)
+    if as_json:
+        print_json(reports)
+    else:
+        print_table([head.upper() for head in ("game", "currency", *TOTALS)], rows)
+        click.echo("\n".join(map(harmless, faults)) or "The books balance.")
     if faults:
-        click.echo("\n".join(map(harmless, faults)))
         raise CommandFailed("The books do not balance.")
-    click.echo("The books balance.")

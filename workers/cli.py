@@ -119,6 +119,7 @@ def import_(
         return
     if board is None or file is None or given["from_redis"] or given["repair"] or given["match"] != "*":
         raise click.UsageError("Give either BOARD and FILE, or --from-redis, each with only its own options.")
+    given["is_named_jsonl"] = str(getattr(file, "name", "")).endswith(".jsonl")
     reading = Reading(**{field.name: given[field.name] for field in dataclasses.fields(Reading)})
     with remote.client(game) as client:
         info = client.board(board).info()

@@ -11,7 +11,7 @@ from leaderboard import Client
 from leaderboard.client.types import BoardInfo, Entry, LogRecord, Result, Rules
 from leaderboard.model import Scope
 
-from .display import cell_text, print_json, print_table
+from .display import cell_text, print_json, print_table, warn_if_stale
 from .options import client_options, json_option, option, selection_options
 
 
@@ -22,7 +22,7 @@ class JsonObject(click.ParamType[dict[str, Any]]):
         try:
             # Raw, so that numbers reach the server with every digit.
             return msgspec.json.decode(value, type=dict[str, msgspec.Raw])
-        except (msgspec.DecodeError, UnicodeError) as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             self.fail(f"It must be a JSON object: {error}.")
 
 
@@ -129,7 +129,7 @@ def submit(client: Client, board: str, player: str, score: str, as_json: bool, *
 @client_options
 def top(client: Client, board: str, limit: int, as_json: bool, **selection: Any) -> None:
     """Show the best entries of BOARD."""
-    (print_json if as_json else _print_entries)(client.board(board).top(limit, **selection))
+    _show(client.board(board).top(limit, **selection), as_json)
 
 
 @click.command()
@@ -142,14 +142,20 @@ def top(client: Client, board: str, limit: int, as_json: bool, **selection: Any)
 def rank(client: Client, board: str, player: str, around: int | None, as_json: bool, **selection: Any) -> None:
     """Show where PLAYER stands on BOARD."""
     if around:
-        (print_json if as_json else _print_entries)(client.board(board).around(player, around, **selection).entries)
+        _show(client.board(board).around(player, around, **selection).entries, as_json)
         return
     entry = client.board(board).entry(player, **selection)
+    warn_if_stale(entry.stale)
     if as_json:
         print_json(entry)
     else:
         entry.top_percent = float(f"{entry.top_percent:.3g}")
         _print_entries([entry], "total", "top_percent")
+
+
+def _show(entries: Sequence[Entry], as_json: bool) -> None:
+    warn_if_stale(any(entry.stale for entry in entries))
+    (print_json if as_json else _print_entries)(entries)
 
 
 def _print_entries(entries: Sequence[Entry | Result], *more: str) -> None:

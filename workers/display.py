@@ -22,6 +22,11 @@ def harmless(text: str, kept: str = "") -> str:
     return _ACTIVE.sub(lambda found: found[0] if found[0] in kept else f"\\u{ord(found[0]):04x}", text)
 
 
+def warn_if_stale(is_stale: bool) -> None:
+    if is_stale:
+        click.echo("The server cannot vouch for this answer, so it may be out of date.", err=True)
+
+
 def print_json(value: Any) -> None:
     click.echo(harmless(_json_text(value)))
 

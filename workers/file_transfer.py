@@ -25,7 +25,7 @@ from leaderboard.client.modes import Blocking
 from leaderboard.client.types import BoardInfo
 from leaderboard.errors import Invalid, Problem
 
-from .display import harmless, print_json, progress_bar
+from .display import harmless, print_json, progress_bar, warn_if_stale
 from .options import client_options, option, selection_options
 from .remote import CommandFailed
 from .score_files import BadRow, Reading, ScoreFile, Slice
@@ -168,9 +168,10 @@ def export(
 ) -> None:
     """Write every entry of BOARD, as of one version."""
     format = format or ("jsonl" if output and output.suffix == ".jsonl" else "csv")
-    total = client.board(board).page(1, **selection).total
+    first = client.board(board).page(1, **selection)
+    warn_if_stale(first.stale)
     decode = codecs.getincrementaldecoder("utf-8")().decode
-    with _destination(output) as file, progress_bar("Exporting", total, not file.isatty()) as show:
+    with _destination(output) as file, progress_bar("Exporting", first.total, not file.isatty()) as show:
         lines = 0
         for piece in client.board(board).export(format, **selection):
             file.write(harmless(decode(piece), kept="\n").encode() if file.isatty() else piece)

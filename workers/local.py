@@ -1,19 +1,23 @@
 """`open_node`: a node in the caller's process and loop, called through the client's own methods."""
 
 import asyncio
+import os
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from leaderboard.addresses import ADMIN_KEY_VARIABLE
 from leaderboard.client.games import Game
 from leaderboard.client.modes import Awaited
 from leaderboard.client.session import Session
 from leaderboard.client.transport import Interrupted, Reply
+from leaderboard.engine import cluster
 from leaderboard.engine.access import Access
 from leaderboard.engine.context import log
 from leaderboard.engine.games import DEFAULT_GAME, Games
+from leaderboard.engine.lease import RENEW_EVERY_SECONDS
 from leaderboard.engine.settings import Settings
 from leaderboard.errors import NodeStopped, StartupError
 from leaderboard.http.app import App
@@ -36,9 +40,11 @@ async def open_node(
 ) -> AsyncIterator[Game[Awaited]]:
     """Opens no port and installs no signal handler.
 
-    Give `data_dir` instead of `database_url` to embed Postgres there. `key` is the admin key of the other
-    nodes, for writes to games that they own. The other arguments are fields of `Settings`.
+    Give `data_dir` instead of `database_url` to embed Postgres there. `key` is the servers' admin key, by
+    default LEADERBOARD_ADMIN_KEY. With it, this node leaves games to any server that is running, and forwards
+    its writes. The other arguments are fields of `Settings`.
     """
+    key = (os.environ.get(ADMIN_KEY_VARIABLE, "") if key is None else key).strip() or None
     chosen = Settings(**settings)
     async with AsyncExitStack() as stack:
         if database_url is None:
@@ -48,7 +54,16 @@ async def open_node(
         games = await stack.enter_async_context(running_node(database_url, chosen, replication_url))
         transport = _LocalTransport(games, key)
         stack.push_async_callback(transport.close)
+        if key is not None and chosen.role != "reader":
+            await cluster.make_way(games)
+            games.context.spawn(_keep_making_way(games), "making way")
         yield Game(Session(transport, ["this process"], key, retry_seconds), game)
+
+
+async def _keep_making_way(games: Games) -> None:
+    while True:
+        await asyncio.sleep(RENEW_EVERY_SECONDS)
+        await cluster.make_way(games)
 
 
 class _LocalTransport:

@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 import click
 
 from leaderboard import Client
-from leaderboard.addresses import DEFAULT_URL, URL_FILE, is_loopback
+from leaderboard.addresses import ADMIN_KEY_VARIABLE, DEFAULT_URL, URL_FILE, is_loopback
 from leaderboard.errors import Problem, Unauthorized
 
 from .display import harmless
@@ -62,7 +62,7 @@ class Remote:
         parts = split_url(url or own_url or DEFAULT_URL, "--url", ("http", "https", "redis", "rediss"))
         key = os.environ.get("LEADERBOARD_KEY", "").strip()
         if not key and not parts.password and (own_url or is_loopback(parts.hostname)):
-            key = os.environ.get("LEADERBOARD_ADMIN_KEY", "").strip()
+            key = os.environ.get(ADMIN_KEY_VARIABLE, "").strip()
             key = key or _saved(data_dir / "admin.key", "LEADERBOARD_KEY")
         if not key.isprintable():
             raise CommandFailed("The key has a line break or a control character in it.")

@@ -1,12 +1,13 @@
 """Reads a CSV or JSON Lines file into whole entries. Whether they fit the board is for the server to say."""
 
+import codecs
 import csv
 import io
 import itertools
 import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -46,6 +47,7 @@ class Reading:
     score_column: str
     decimal_mark: str | None
     encoding: str
+    is_named_jsonl: bool  # an empty board's export has nothing else to show its format by
 
 
 def _plain_name(name: str) -> str:
@@ -54,6 +56,8 @@ def _plain_name(name: str) -> str:
 
 class ScoreFile:
     def __init__(self, content: bytes, reading: Reading, board: BoardInfo) -> None:
+        if reading.encoding == "utf-8-sig" and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            reading = replace(reading, encoding="utf-16")
         self.ignored: list[str] = []  # the columns that mean nothing here
         self.padded_line = 0  # the first whose player starts or ends with a space
         self._content = content
@@ -66,7 +70,7 @@ class ScoreFile:
             line = content.count(b"\n", 0, error.start) + 1
             raise CommandFailed(
                 f"Line {line} is not text in {reading.encoding.removesuffix('-sig')}. Save the file as CSV UTF-8, "
-                "or name its encoding with --encoding, such as cp1252 or utf-16."
+                "or name its encoding with --encoding, such as cp1252."
             ) from None
         except LookupError:
             raise CommandFailed(f"--encoding: There is no encoding {reading.encoding!r}.") from None
@@ -76,6 +80,8 @@ class ScoreFile:
     def slices(self) -> Iterator[Slice]:
         if re.match(r"\[\s*[{\]]", self._start):
             raise CommandFailed("This is one JSON array. Write an object on each line instead, as `jq -c '.[]'` does.")
+        if self._reading.is_named_jsonl and not self._content:
+            return iter(())
         return self._from_json_lines() if re.search(r'\A\{|^\{\s*"\w', self._start, re.M) else self._from_csv()
 
     def _lines(self) -> io.TextIOWrapper:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from leaderboard.addresses import URL_FILE, is_loopback
+from leaderboard.addresses import ADMIN_KEY_VARIABLE, URL_FILE, is_loopback
 from leaderboard.core import COMPILED
 from leaderboard.engine import cluster
 from leaderboard.engine.access import Access
@@ -33,7 +33,6 @@ from leaderboard.storage.embedded import EmbeddedPostgres
 from .node import running_node
 from .tls import forwarding_trust, listening_context
 
-ADMIN_KEY_VARIABLE = "LEADERBOARD_ADMIN_KEY"
 ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # and how this machine reaches it
 BACKLOG_CONNECTIONS = 4096
 # Long enough for each busy client to be told, in a reply, that its connection is closing.

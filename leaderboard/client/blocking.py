@@ -39,16 +39,16 @@ class BlockingTransport:
 
     def _connect(self, url: str) -> Connection:
         parts = urlsplit(url)
-        if parts.scheme == "https":
-            self._tls = self._tls or ssl.create_default_context()
-            connection: Connection = http.client.HTTPSConnection(
-                parts.netloc, timeout=self._timeout_seconds, context=self._tls
-            )
-        else:
-            connection = Connection(parts.netloc, timeout=self._timeout_seconds)
         try:
+            if parts.scheme == "https":
+                self._tls = self._tls or ssl.create_default_context()
+                connection: Connection = http.client.HTTPSConnection(
+                    parts.netloc, timeout=self._timeout_seconds, context=self._tls
+                )
+            else:
+                connection = Connection(parts.netloc, timeout=self._timeout_seconds)
             connection.connect()
-        except OSError as error:
+        except (OSError, http.client.InvalidURL, UnicodeError) as error:  # the last two are from a host's name
             raise Unreachable(error) from None
         return connection
 

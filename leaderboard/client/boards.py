@@ -56,12 +56,12 @@ class Board(Handle[Mode]):
     # Rules
 
     @operation
-    async def create(self, **rules: Unpack[Rules]) -> BoardInfo:
+    async def create(self, /, **rules: Unpack[Rules]) -> BoardInfo:
         """Harmless if the board exists with the same rules, and a `Conflict` if they differ."""
         return await self._session.write("PUT", self._path, BoardInfo, rules)
 
     @operation
-    async def update(self, **rules: Unpack[Rules]) -> BoardInfo:
+    async def update(self, /, **rules: Unpack[Rules]) -> BoardInfo:
         return await self._session.write("PATCH", self._path, BoardInfo, rules)
 
     @operation

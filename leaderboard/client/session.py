@@ -21,6 +21,7 @@ from leaderboard import codec, errors
 from leaderboard.errors import OutcomeUnknown, Problem, Unavailable
 
 from .transport import Interrupted, Reply, Transport, Unreachable
+from .types import OfRanking
 
 Value = TypeVar("Value")
 Query = Mapping[str, Any]
@@ -72,6 +73,8 @@ class Session:
     async def write(
         self, method: str, path: str, kind: type[Value], body: Any = None, key: str | None = None, **query: Any
     ) -> Value:
+        if key is not None and not key.isprintable():
+            raise errors.Invalid("invalid_field", "Idempotency-Key: It has a line break or a control character in it.")
         headers = {"idempotency-key": secrets.token_hex(16) if key is None else key}
         content = b"" if body is None else codec.encode(body)
 
@@ -87,10 +90,14 @@ class Session:
 
     async def read(self, path: str, kind: type[Value], query: Query | None = None, body: Any = None) -> Value:
         """A read of a game's view, which holds at least this session's writes."""
+        content, is_stale = await self._read(path, query or {}, body)
+        value: Value = _marked(decode(content, kind), is_stale)
+        return value
 
-        async def attempt() -> Value:
-            value: Value = decode(await _whole(await self._send_read(path, query or {}, body)), kind)
-            return value
+    async def _read(self, path: str, query: Query, body: Any = None) -> tuple[bytes, bool]:
+        async def attempt() -> tuple[bytes, bool]:
+            reply = await self._send_read(path, query, body)
+            return await _whole(reply), "leaderboard-stale" in reply.headers
 
         return await self._persist(attempt)
 
@@ -110,9 +117,12 @@ class Session:
         """Every item of a list, a page at a time."""
         query = {"limit": 1000, **(query or {})}
         while True:
-            page = await (self.read if has_version else self.ask)(path, dict[str, msgspec.Raw], query)
+            content, stale = (
+                await self._read(path, query) if has_version else (await self.ask(path, bytes, query), False)
+            )
+            page = decode(content, dict[str, msgspec.Raw])
             for item in decode(bytes(page[name]), list[kind]):  # type: ignore[valid-type]
-                yield item
+                yield _marked(item, stale)
             if (cursor := decode(bytes(page["next_cursor"]), str | None)) is None:
                 return
             query = {**query, "cursor": cursor}
@@ -181,7 +191,8 @@ class Session:
         return kind(refusal.code, refusal.detail)
 
     async def _persist(self, attempt: Callable[[], Awaitable[Value]], is_write: bool = False) -> Value:
-        until, pause = time.monotonic() + self._retry_seconds, FIRST_PAUSE_SECONDS
+        """The time for retries counts from the first failure, since a silent node can take longer than all of it."""
+        until, pause = 0.0, FIRST_PAUSE_SECONDS
         maybe_done = False
         while True:
             url = self._url
@@ -189,11 +200,19 @@ class Session:
                 return await attempt()
             except (Unavailable, Unreachable, Interrupted) as error:
                 maybe_done |= is_write and isinstance(error, OutcomeUnknown | Interrupted)
+                self._url = self._urls[(self._urls.index(url) + 1) % len(self._urls)]
+                until = until or time.monotonic() + self._retry_seconds
                 if time.monotonic() + pause > until or isinstance(error.args[0], ssl.SSLCertVerificationError):
                     raise _given_up(url, error, maybe_done) from None
-            self._url = self._urls[(self._urls.index(url) + 1) % len(self._urls)]
             await self.transport.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
+def _marked(value: Any, is_stale: bool) -> Any:
+    if is_stale and isinstance(value, OfRanking):
+        for each in (value, *getattr(value, "entries", ())):
+            each.stale = True
+    return value
 
 
 def _given_up(url: str, error: Exception, maybe_done: bool) -> Unavailable:

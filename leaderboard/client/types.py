@@ -78,7 +78,11 @@ class BoardInfo(Rules, total=False):
     total: int
 
 
-class _Placed(Struct, kw_only=True, omit_defaults=True):
+class OfRanking(Struct, kw_only=True):
+    stale: bool = False  # the node that was read could not vouch that it is current
+
+
+class _Placed(OfRanking, kw_only=True, omit_defaults=True):
     subscores: tuple[int, ...] = ()
     metadata: Json | None = None
     attempts: int | None = None
@@ -125,7 +129,7 @@ class BatchResult(Struct):
     skipped: list[str] = []
 
 
-class Page(Struct):
+class Page(OfRanking):
     entries: list[Entry]
     total: int
     next_cursor: str | None = None
@@ -140,14 +144,14 @@ class Top(Struct):
     stale: bool
 
 
-class Group(Struct):
+class Group(OfRanking):
     entries: list[Entry]
     total: int
     missing: list[str]
     online: list[str] | None = None  # if presence was asked for
 
 
-class ScoreRank(Struct):
+class ScoreRank(OfRanking):
     score: Score
     rank: int
     total: int
@@ -159,7 +163,7 @@ class Bucket(Struct):
     count: int
 
 
-class Stats(Struct):
+class Stats(OfRanking):
     count: int
     min: Score | None
     max: Score | None

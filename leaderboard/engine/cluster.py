@@ -46,10 +46,24 @@ async def leave(games: Games) -> bool:
             lease.takes_games = False
             context.leaving = True
             await games.renew_lease()
-            for game in list(games.by_id.values()):
-                await game.hand_over(None)
-            for (game_id,) in await context.database.fetch("games_of_node", lease.node_id):  # not taken up yet
-                await give(context, game_id, None)
+            await _hand_all_over(games)
             return True
     log.warning("Could not hand every game over; the other nodes will take them once this one has stopped")
     return False
+
+
+async def make_way(games: Games) -> None:
+    """For a node with no port, which no write can be forwarded to: own games only while no other node can."""
+    context = games.context
+    with suppress(Problem):
+        context.lease.takes_games = not await context.database.fetch("heirs", seconds=COMMIT_SECONDS)
+        if not context.lease.takes_games:
+            await _hand_all_over(games)
+
+
+async def _hand_all_over(games: Games) -> None:
+    context = games.context
+    for game in list(games.by_id.values()):
+        await game.hand_over(None)
+    for (game_id,) in await context.database.fetch("games_of_node", context.lease.node_id):  # not taken up yet
+        await give(context, game_id, None)

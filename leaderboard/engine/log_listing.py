@@ -59,10 +59,10 @@ async def records_before(game: Game, before: int | None, limit: int) -> tuple[li
                 break
             await asyncio.sleep(0)
         for count, record in enumerate(sorted(listed, key=itemgetter(0), reverse=True), 1):
-            if record[1] == records.TOMBSTONE:
+            if record[1] == records.TOMBSTONE and record[5]:
                 erased.add(record[5])
             if not is_skipped and (record[1] in (records.TOMBSTONE, records.CHANGE) or record[5] not in erased):
-                described = {"version": commit.version, **_describe(game.replica.view, record)}
+                described = {"version": commit.version, **_describe(game.replica.view, record, commit.stamp)}
                 found.append(msgspec.Raw(codec.encode(described)))
             if count % RECORDS_PER_SLICE == 0:
                 await asyncio.sleep(0)
@@ -85,13 +85,15 @@ async def _commits(game: Game) -> AsyncIterator[Commit]:
                 pieces = []
 
 
-def _describe(view: View, record: Listed) -> dict[str, Any]:
+def _describe(view: View, record: Listed, commit_stamp: int) -> dict[str, Any]:
     _, kind, board_id, stamp, key, player, packed = record
+    if kind in (records.AMENDED, records.REMOVED):  # theirs may be when the score was achieved
+        stamp = commit_stamp
     if kind == records.CHANGE:
         return {"at": time_of(stamp), **_describe_change(decode_change(extra_of(Buffer(packed), 0)))}
     described = {"at": time_of(stamp), "kind": KINDS[kind]}
-    if kind == records.TOMBSTONE:
-        return described
+    if kind == records.TOMBSTONE:  # a match's ending logs one of nobody, for its riders to go with
+        return described if player else described | {"kind": "match ended"}
     described |= {"board_id": board_id, "player": codec.text_of(player)}
     board = view.board_by_id(board_id)
     if board is None:  # without its rules, a score's bits cannot be read

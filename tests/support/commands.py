@@ -22,6 +22,9 @@ class Commands:
     async def __call__(self, *arguments, input=None):
         return (await self._run(arguments, 0, input=input)).stdout_bytes.decode()
 
+    async def warning(self, *arguments):
+        return (await self._run(arguments, 0)).stderr
+
     async def failure(self, *arguments, input=None):
         """The one line that it fails with."""
         [line] = (await self._run(arguments, 1, input=input)).stderr.splitlines()
