@@ -66,9 +66,12 @@ WITH fence AS (
 SELECT EXISTS (SELECT FROM fence)
 
 -- name: find_receipts
-SELECT digest, receipt FROM leaderboard.idempotency_keys
-WHERE digest = ANY($2::bytea[]) AND game = $1 AND day >= $3
-ORDER BY day
+-- One probe for each, whatever the planner believes about a young partition. Hiding the arguments from it
+-- keeps it from planning every call anew.
+SELECT found.* FROM unnest((SELECT $2::bytea[])) AS wanted (digest), LATERAL (
+    SELECT digest, receipt FROM leaderboard.idempotency_keys
+    WHERE digest = wanted.digest AND game = $1 AND day >= (SELECT $3::date) OFFSET 0
+) found
 
 -- name: prefer_indexes
 SET LOCAL enable_sort = off
