@@ -54,7 +54,7 @@ def stamp_of_text(text: str) -> i64:
         raise Invalid("invalid_field", "achieved_at: It must be between the years 1970 and 2254.")
     microseconds: i64 = since.microseconds
     finest: i64 = 0
-    if len(text) == 30 and text[19] == "." and text[29] == "Z":
+    if len(text) == 30 and text[19] == "." and text[29] == "Z" and text.isascii() and text[26:29].isdigit():
         finest = 100 * ord(text[26]) + 10 * ord(text[27]) + ord(text[28]) - 111 * ord("0")
     elif digits := FINEST_DIGITS.search(text):
         finest = int(digits[1].ljust(3, "0"))

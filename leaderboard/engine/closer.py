@@ -4,7 +4,6 @@ Every step can be repeated, so a new owner simply starts again. The last commit 
 from the log's state, marks its rows closed, adds its event and queues its rewards, so each of those happens once.
 """
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 
 from leaderboard import codec
@@ -85,7 +84,7 @@ class Closer:
                 stop = min(start + ROWS_PER_SLICE, ranking.count)
                 yield archive_rows(self._game_id, group, ranking, start, stop, entry_columns)
                 if (count + stop - start) // ROWS_PER_SLICE > count // ROWS_PER_SLICE:
-                    await asyncio.sleep(0)
+                    await self._owner.committer.give_way()
                 count += stop - start
                 if count >= ROWS_PER_COPY:
                     break

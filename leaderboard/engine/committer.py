@@ -31,6 +31,8 @@ BUFFERED_BYTES = 512 * 1024
 EAGER_BYTES = 128 * 1024
 UNAPPLIED_COMMITS = 2
 VIEW_SECONDS = 1.0
+GIVING_WAY_SECONDS = 0.005
+GIVING_WAY_PAUSES = 10
 GATHERING_TURNS = 4
 
 # Called with the version that holds the caller's write, or with why there is none.
@@ -85,6 +87,7 @@ class Committer:
         self._replica = replica
         self._loop = asyncio.get_running_loop()
         self._room_waiters: list[asyncio.Future[None]] = []
+        self._in_flight_bytes = 0
         self._wanted = False
         self._wake: asyncio.Future[None] | None = None
         self._task = context.spawn(self._run(), f"game {game_id} committer")
@@ -102,6 +105,14 @@ class Committer:
                 raise refused()
             self._room_waiters.append(self._loop.create_future())
             await self._room_waiters[-1]
+
+    async def give_way(self) -> None:
+        """Let others have a turn. Slow work calls this between slices, and so pauses while writes pile up."""
+        await asyncio.sleep(0)
+        for _ in range(GIVING_WAY_PAUSES):
+            if self._in_flight_bytes + self._shards.buffered_bytes < EAGER_BYTES:
+                return
+            await asyncio.sleep(GIVING_WAY_SECONDS)
 
     def join(self, waiter: Waiter) -> None:
         """Hear of the next commit to begin, which holds all that the shards have applied."""
@@ -188,6 +199,7 @@ class Committer:
             numbers, rows = self._shards.take_rows(commit)
             head = head.then(commit)
             self.logged_bytes += size
+            self._in_flight_bytes = size
             self._context.metrics.buffer_fill.observe(sum(map(len, rows)) / (len(rows) * ROW_BYTES))
         if group.reads:
             self._replica.place_reads(self.head.version, bool(rows), group.reads)
@@ -207,6 +219,7 @@ class Committer:
         if group.riders and group.riders.doomed:
             self.on_doomed()
         self.in_flight = Group()
+        self._in_flight_bytes = 0
         if rows and not self._context.streaming:
             self._replica.catch_up()
         if len(group.waiters) > bool(group.shown):  # some do not wait for the view

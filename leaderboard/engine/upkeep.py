@@ -120,7 +120,7 @@ class Upkeep:
                 after = expire_steps(owner.writer, shard, after or 0, steps, EXPIRED_PER_SLICE)
                 if shards.buffered_bytes:
                     owner.committer.join(lambda _: None)
-                await asyncio.sleep(0)
+                await owner.committer.give_way()
 
         def drop(_: Owner) -> None:
             for step in steps.values():
