@@ -48,7 +48,7 @@ async def start_then(start_node, database):
 
 
 async def answers_of(node, wire):
-    answers = {path: body_of(await node.api.get(path)) for path in PATHS}
+    answers = {path: (await node.api.get(path)).raise_for_status().json(parse_float=str) for path in PATHS}
     del answers["matches/table"]["state"]  # its claim runs out by Postgres's clock
     return answers | {command: repr(await wire(command)) for command in COMMANDS}
 
