@@ -112,3 +112,13 @@ async def test_the_log_tells_of_imports_and_matches(api, run):
     token = body_of(await api.post("matches/1/claim", json={"node": "a"}))["token"]
     body_of(await api.post("matches/1/void", json={"token": token}))
     assert json.loads(await run("log", "--json"))[0]["kind"] == "match ended"
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (name or page.name)
+            assert target.exists(), f"{page.name} links to {name}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], page.name
