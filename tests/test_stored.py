@@ -66,6 +66,7 @@ def holds(found, expected):
 async def test_a_stored_database_opens_whole(dump, own_database, start_node, open_port):  # noqa: F811
     await succeed(TOOLS / "pg_restore", "--no-owner", "--exit-on-error", "--dbname", own_database.url, dump)
     node = await start_then(start_node, own_database)
+    node.clock.advance(60)
     stored = json.loads(dump.with_suffix(".json").read_text())
     found = await answers_of(node, await (await open_port(node)).connect())
     assert [name for name, expected in stored["answers"].items() if not holds(found[name], expected)] == []
