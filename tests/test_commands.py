@@ -101,6 +101,10 @@ async def test_odd_arguments_fail_in_one_line(api, run):
     await api.make_board()
     assert "unknown field" in await run.failure("boards", "create", "other", '{"self": 1}')
     assert "Idempotency-Key" in await run.failure("submit", "arena", "ada", 1, "--idempotency-key", "a\nb")
+    for misuse in (["--colour"], ["tpo"], ["top"], ["keys", "create"], ["serve", "--port", HOSTILE], ["import"]):
+        line = await run.failure(*misuse, status=2)
+        assert line.isprintable()
+        assert line.endswith("--help'.")
     assert json.loads(await run("audit", "--json"))["default"]["faults"] == []
 
 

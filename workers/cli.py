@@ -3,7 +3,8 @@
 import dataclasses
 import logging
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +15,7 @@ from leaderboard.errors import StartupError
 
 from . import daily
 from .audit import audit
+from .display import harmless
 from .file_transfer import export, import_file
 from .move import move
 from .options import data_dir_option, game_option, json_option, option, url_option
@@ -30,7 +32,29 @@ def setting(name: str, text: str, kind: click.ParamType[Any]) -> Callable[[Any],
     return option(name, text, type=kind, default=getattr(DEFAULTS, name.removeprefix("--").replace("-", "_")))
 
 
-@click.group(context_settings={"max_content_width": 110})
+@contextmanager
+def _in_one_line() -> Iterator[None]:
+    """Click prints the usage above an error that knows its command."""
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        advice = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
+        raise click.UsageError(harmless(" ".join(error.format_message().split())) + advice) from None
+
+
+class _Commands(click.Group):
+    def make_context(self, *arguments: Any, **details: Any) -> click.Context:
+        with _in_one_line():
+            return super().make_context(*arguments, **details)
+
+    def invoke(self, context: click.Context) -> Any:
+        with _in_one_line():
+            return super().invoke(context)
+
+
+@click.group(cls=_Commands, context_settings={"max_content_width": 110})
 @click.version_option(package_name="leaderboard-engine")
 def main() -> None:
     """A leaderboard server with exact ranks and every write durable in Postgres."""
@@ -62,7 +86,11 @@ for command in (daily.boards, daily.submit, daily.top, daily.rank, daily.keys, d
     default=0.5,
 )
 @setting("--role", "A reader never owns a game.", click.Choice(["auto", "reader"]))
-@setting("--retention-days", "Days of log to keep, today included.", click.IntRange(1, 3650))
+@setting(
+    "--retention-days",
+    "Days of log to keep, today included. It holds for all nodes until it is given again, and is 7 at first.",
+    click.IntRange(1, 3650),
+)
 @setting("--idempotency-hours", "How long a key is remembered.", click.FloatRange(0, 24 * 365, min_open=True))
 @setting("--standings-top", "Rows of each board in the SQL relation `standings`.", click.IntRange(0, 10_000))
 @setting(

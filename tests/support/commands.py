@@ -25,7 +25,7 @@ class Commands:
     async def warning(self, *arguments):
         return (await self._run(arguments, 0)).stderr
 
-    async def failure(self, *arguments, input=None):
+    async def failure(self, *arguments, input=None, status=1):
         """The one line that it fails with."""
-        [line] = (await self._run(arguments, 1, input=input)).stderr.splitlines()
+        [line] = (await self._run(arguments, status, input=input)).stderr.splitlines()
         return line
