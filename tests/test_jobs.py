@@ -58,6 +58,16 @@ async def test_a_failure_is_retried_then_shown_and_replayed(node, api):
     assert tries == [1, 2, 3, 1]
 
 
+async def test_jobs_that_fail_together_come_back_apart(node, database):
+    async def run(batch):
+        return {job.id: "no" for job in batch}
+
+    await add_jobs(node, 50)
+    work(node, run, (1000,), batch_jobs=50)
+    spread = "SELECT max(due_at) - min(due_at) FROM jobs WHERE last_error = 'no'"
+    assert 100 < (await until(lambda: database.value(spread))).total_seconds() <= 400
+
+
 async def test_a_dead_workers_job_comes_back(node):
     async def run(batch):
         await asyncio.sleep(3600 if batch[0].attempts == 1 else 0)

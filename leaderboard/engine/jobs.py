@@ -1,6 +1,7 @@
 """The durable queue. A job is a row of `jobs`, inserted along with whatever calls for it, and run at least once."""
 
 import asyncio
+import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +24,7 @@ from .procedures import call_procedure
 
 POLL_SECONDS = 0.5
 MEASURE_EVERY_SECONDS = 2.0
+JITTER = 0.2  # of a wait, either way, so that jobs that failed together do not come back together
 
 Label = Annotated[str, Meta(max_length=1024, pattern=r"^[^\x00]*$")]
 State = Literal["pending", "failed"]
@@ -105,8 +107,12 @@ async def _run_batch(games: Games, kind: Kind, batch: list[Job]) -> None:
             [job.id for job in failed],
             [job.attempts for job in failed],
             [sql_text(errors[job.id]) for job in failed],
-            [waits.get(job.attempts) for job in failed],
+            [_jittered(waits[job.attempts]) if job.attempts in waits else None for job in failed],
         )
+
+
+def _jittered(seconds: float) -> float:
+    return seconds * random.uniform(1 - JITTER, 1 + JITTER)
 
 
 async def measure_queue(games: Games) -> None:
