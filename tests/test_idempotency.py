@@ -100,3 +100,13 @@ async def test_a_key_has_a_bounded_length(api):
     for key in ("", "k" * 256):
         assert_problem(await api.submit_once(key, "ada", 1), 422, "invalid_field", "Idempotency-Key")
     body_of(await api.submit_once("k" * 255, "ada", 1))
+
+
+async def test_deleting_a_game_again_spares_a_newer_one_of_that_name(api):
+    body_of(await api.put("/v1/games/trial"), 201)
+    assert not replayed(await api.delete("/v1/games/trial", headers=once("k")))
+    assert replayed(await api.delete("/v1/games/trial", headers=once("k")))
+    body_of(await api.put("/v1/games/trial"), 201)
+    assert replayed(await api.delete("/v1/games/trial", headers=once("k")))
+    body_of(await api.get("/v1/games/trial"))
+    assert_problem(await api.delete("/v1/games/absent", headers=once("other")), 404, "game_not_found")

@@ -15,6 +15,7 @@ from leaderboard.storage.embedded import EmbeddedPostgres
 from leaderboard.storage.embedded_runtime import NEWEST_VERSION, _find_installation
 from leaderboard.workers import node as node_worker
 from tests.support.api import ADMIN_KEY, assert_problem, bearer, body_of
+from tests.support.money import transfer
 from tests.support.postgres import Database
 from tests.support.server import PROGRAM
 from tests.support.waiting import until, until_equal
@@ -95,6 +96,7 @@ async def test_a_base_backup_serves_and_its_stream_is_never_taken_for_a_standby(
         database, node = Database(second.url), await start_node(second.url)
         await node.api.submit("bob", 2)
         assert await node.api.players() == ["bob", "ada"]
+        body_of(await transfer(node.api, "ada", 5, "gift"))
         written = database.value("SELECT pg_current_wal_lsn()")
         await until(lambda: database.value("SELECT confirmed_flush_lsn > %s FROM pg_replication_slots", written))
 
@@ -111,8 +113,10 @@ async def test_a_base_backup_serves_and_its_stream_is_never_taken_for_a_standby(
         write = asyncio.ensure_future(node.api.submit_until_taken("key", "cy", 3))
         await until_equal(node.api.players, ["cy", "bob", "ada"])  # the stream has it, and no standby does
         strong = asyncio.ensure_future(node.api.get("boards/arena/entries?consistency=strong"))
+        repeat = asyncio.ensure_future(transfer(node.api, "ada", 5, "gift"))  # the first may not have reached one
         await until(lambda: (waiting_seconds() or 0) > 0.5)
-        assert not any(call.done() and getattr(call.result(), "status_code", 200) == 200 for call in (write, strong))
+        calls = (write, strong, repeat)
+        assert not any(call.done() and getattr(call.result(), "status_code", 200) == 200 for call in calls)
         ask_for_standby("")
-        await asyncio.gather(write, strong)
+        await asyncio.gather(*calls)
         await node.stop()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from leaderboard.engine import committer
+from leaderboard.engine import closer, committer
 from leaderboard.storage.database import SQL
 from tests.support.api import assert_problem, body_of
 from tests.support.closing import ArchiveGate, caught_up
@@ -178,6 +178,25 @@ async def test_deleting_a_board_deletes_its_archive_even_during_a_close(node, ap
     await until_equal(lambda: database.sql("SELECT board FROM periods UNION SELECT board FROM period_entries"), [])
     assert_problem(await api.get("boards/arena/entries?period=previous"), 404, "period_not_found")
     assert await closes(api) == [("arena", 1)]
+
+
+@pytest.mark.parametrize("meanwhile", ["UPDATE games SET epoch = epoch + 1", "DELETE FROM periods"])
+async def test_an_archives_rows_are_dropped_if_its_owner_or_period_goes_meanwhile(
+    api, database, monkeypatch, meanwhile
+):
+    gate, rows = ArchiveGate(monkeypatch), closer.archive_rows
+    gate.is_shut = True
+
+    def rows_once_it_has_gone(*arguments):
+        database.sql(meanwhile)
+        return rows(*arguments)
+
+    monkeypatch.setattr(closer, "archive_rows", rows_once_it_has_gone)
+    await api.make_board()
+    await api.submit("ada", 1)
+    await api.post("boards/arena/periods/1/close")
+    await until(lambda: gate.held)
+    assert database.sql("SELECT player FROM period_entries") == []
 
 
 async def test_keeping_more_periods_also_holds_for_one_that_is_settling(node, api):

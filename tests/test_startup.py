@@ -1,6 +1,7 @@
 """`leaderboard serve`: what it prints, and what it refuses to start on."""
 
 import asyncio
+import itertools
 import json
 import os
 import socket
@@ -68,9 +69,10 @@ async def test_no_auth_is_refused_off_loopback(make_server, tmp_path):
 
 
 async def test_a_database_out_of_reach_is_refused_without_showing_its_password(start_node, tmp_path):
-    for url in (f"postgresql://ada:hunter2@/absent?host={tmp_path}", "mysql://ada:hunter2@/absent"):
-        with pytest.raises(StartupError, match="--database-url") as refusal:
-            await start_node(url)
+    starts = ["mysql://ada:hunter2@/", *(f"postgresql://ada:{each}hunter2@/" for each in ("", "%zz", "a@", "1/", "["))]
+    for start, option in itertools.product(starts, ("url", "replication_url")):
+        with pytest.raises(StartupError, match="--database-url" if option == "url" else "--replication-url") as refusal:
+            await start_node(**{option: f"{start}absent?host={tmp_path}"})
         assert "hunter2" not in str(refusal.value)
 
 
@@ -116,8 +118,13 @@ async def test_nodes_that_start_together_migrate_once_and_a_newer_schema_is_refu
         await start_node(own_database.url)
 
 
-async def test_commits_wait_for_the_disk_whatever_the_databases_default(start_node, own_database):
-    own_database.sql(f"ALTER DATABASE {own_database.name} SET synchronous_commit = off")
-    node = await start_node(own_database.url)
-    (facts,) = await node.games.context.database.fetch("server_facts")
-    assert facts["synchronous_commit"] == "on"
+async def test_sessions_keep_their_own_settings_whatever_the_databases_default_becomes(node, database):
+    database.sql(f"ALTER DATABASE {database.name} SET synchronous_commit = remote_write")
+    try:
+        async with node.games.context.database.session() as connection:
+            setting = "SELECT setting, source FROM pg_settings WHERE name = 'synchronous_commit'"
+            assert tuple(await connection.fetchrow(setting)) == ("on", "session")
+            at_connection = await connection.fetch("SELECT name FROM pg_settings WHERE source = 'client'")
+            assert {name for (name,) in at_connection} == {"application_name", "client_encoding"}  # as poolers allow
+    finally:
+        database.sql(f"ALTER DATABASE {database.name} RESET synchronous_commit")

@@ -149,6 +149,19 @@ async def test_the_memory_of_a_deleted_board_is_given_back(start_node, monkeypat
     assert (await node.api.submit("p7", 1))["score"] == 2
 
 
+async def test_what_a_late_write_adds_to_a_deleted_game_is_deleted_too(node, api, database):
+    body_of(await api.put("/v1/games/gone"), 201)
+    game_id = (await node.game("gone")).id
+    with database.connect() as late, late.transaction():
+        late.execute("SELECT transfer(%s, NULL, 't', 'ada', 'gold', 5, NULL, 0)", [game_id])
+        body_of(await api.delete("/v1/games/gone"), 204)
+    left = f"SELECT game FROM accounts WHERE game = {game_id} UNION SELECT id FROM deleted_games WHERE id = {game_id}"
+    assert database.value("SELECT count(*) FROM ledger WHERE game = %s", game_id) == 1
+    database.sql("UPDATE deleted_games SET deleted_at = now() - interval '1 hour' WHERE id = %s", game_id)
+    await tidy(node.games)
+    assert database.sql(left) == []
+
+
 FIRST_DAY = datetime(2031, 2, 27, 12, tzinfo=UTC)
 
 
@@ -192,7 +205,7 @@ async def test_a_day_is_dropped_only_past_retention_and_once_both_checkpoints_co
 ):
     owner = dated_node
     body_of(await owner.api.submit_once("key", "ada", 1))
-    other = await start_node(own_database.url, clock=owner.clock, retention_days=2)
+    other = await start_node(own_database.url, clock=owner.clock)  # it goes by the days that the first was given
     owner.clock.advance(days=2)
     for _ in range(2):
         await tidy(other.games)  # it does not own the game, so it cannot write the checkpoints

@@ -1,4 +1,4 @@
-"""Makes partitions ahead, drops those past retention, and wakes games whose periods are due."""
+"""Makes partitions ahead, drops what is past retention or deleted, and wakes games whose periods are due."""
 
 import asyncio
 import math
@@ -20,7 +20,7 @@ async def run_janitor(games: Games) -> None:
         try:
             await tidy(games)
         except Problem as problem:
-            log.warning("Cannot tidy the log's partitions: %s", getattr(problem, "reason", problem.detail))
+            log.warning("Cannot tidy the database: %s", getattr(problem, "reason", problem.detail))
         await asyncio.sleep(EVERY_SECONDS)
 
 
@@ -41,7 +41,10 @@ async def tidy(games: Games) -> None:
     database, settings = games.context.database, games.context.settings
     today = day_of(settings.clock())
     await make_partitions(database, today)
-    last_log_day = today - timedelta(settings.retention_days)
+    for (game_id,) in await database.fetch("games_deleted_long_ago"):
+        await database.fetch("delete_game", game_id)
+        await database.fetch("forget_deletion", game_id)
+    last_log_day = today - timedelta(await database.value("retention_days"))
     last_key_day = today - timedelta(math.ceil(settings.idempotency_hours / 24) + 1)
     tried: set[int] = set()
     while needing := await drop_partitions(database, last_log_day, last_key_day) - tried:

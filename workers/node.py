@@ -14,6 +14,7 @@ from leaderboard.matches.endings import run_finisher
 from leaderboard.money.payouts import run_payouts
 from leaderboard.storage import schema
 from leaderboard.storage.database import Database, DatabaseError, day_of
+from leaderboard.storage.hosts import check_url
 from leaderboard.storage.partitions import make_partitions
 from leaderboard.webhooks.delivery import run_deliveries
 
@@ -31,6 +32,8 @@ PARTING_SECONDS = 10.0
 
 @asynccontextmanager
 async def running_node(url: str, settings: Settings, replication_url: str | None = None) -> AsyncIterator[Games]:
+    check_url(url, "--database-url")
+    check_url(replication_url or url, "--replication-url")
     database = Database(url)
     context = Context(database, settings)
     games = Games(context)
@@ -38,6 +41,8 @@ async def running_node(url: str, settings: Settings, replication_url: str | None
         await schema.prepare(database)
         try:
             await make_partitions(database, day_of(settings.clock()))
+            if settings.retention_days is not None:
+                await database.fetch("set_retention", settings.retention_days)
             await games.renew_lease()
         except DatabaseError as error:
             raise StartupError(f"Cannot use Postgres: {error.reason}.") from None

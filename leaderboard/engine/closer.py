@@ -67,8 +67,9 @@ class Closer:
     async def _write_rows(self, board: Board) -> None:
         period = board.period
         described = (period.series, period.number, sql_text(board.name), period.starts_at, period.ends_at)
+        fence = (*self._owner.committer.fence, board.id)
         written = await self._database.fetch(
-            "begin_archive", self._game_id, board.id, *described, board.layout.stored_rules, board.count
+            "begin_archive", *fence, *described, board.layout.stored_rules, board.count
         )
         slices = _slices(board, *(written[0] if written else (b"", -1)))
         more = True
@@ -93,7 +94,8 @@ class Closer:
             yield COPY_CLOSING
 
         while more:
-            await self._database.copy("period_entries", ARCHIVE_COLUMNS, some_rows())
+            if not await self._database.copy("period_entries", ARCHIVE_COLUMNS, some_rows(), "hold_period", *fence):
+                raise refused()
 
     def _finish(self, board: Board, rewards: list[list[Span]]) -> None:
         if not self._is_live(board):

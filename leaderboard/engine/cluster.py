@@ -1,4 +1,4 @@
-"""What an operator does with several nodes: see them, move a game, and take one out."""
+"""What an operator does with several nodes: see them, move or delete a game, and take one out."""
 
 import asyncio
 from contextlib import suppress
@@ -10,7 +10,9 @@ from .claims import give
 from .committer import COMMIT_SECONDS
 from .context import Context, log
 from .game import Game
-from .games import Games
+from .games import Games, checked_name
+from .idempotency import Attempt, sql_attempt
+from .procedures import call_procedure
 
 
 async def nodes(context: Context) -> list[dict[str, Any]]:
@@ -31,6 +33,17 @@ async def move(game: Game, node: str) -> dict[str, Any]:
                 await game.hand_over(heir_id)
             return {"game": game.name, "node": str(heir_id), "url": url}
     raise NotFound("node_not_found", f"node: No node {node!r:.200} is running and takes games. See GET /v1/nodes.")
+
+
+async def delete_game(games: Games, name: str, attempt: Attempt | None) -> bool:
+    """True for a replay, which leaves a newer game of that name alone."""
+    context = games.context
+    if attempt and (await call_procedure(context, "was_deleted", sql_attempt(context, attempt), checked_name(name)))[0]:
+        await games.renew_lease()  # another node may have done it, a moment ago
+        await context.lease.wait_for_other_nodes()
+        return True
+    await games.delete(name)
+    return False
 
 
 async def leave(games: Games) -> bool:

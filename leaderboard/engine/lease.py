@@ -32,7 +32,7 @@ class Lease:
         self._server = ""
         self._deadline = 0.0
         self._one_at_a_time = asyncio.Lock()
-        database.settings["application_name"] = f"leaderboard {self.node_id}"
+        database.application_name = f"leaderboard {self.node_id}"
 
     def is_held(self) -> bool:
         return time.monotonic() < self._deadline

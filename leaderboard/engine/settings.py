@@ -10,7 +10,7 @@ from typing import Literal
 class Settings:
     role: Literal["auto", "reader"] = "auto"
     advertise_url: str | None = None  # where other nodes reach this one
-    retention_days: int = 7
+    retention_days: int | None = None  # it is kept in the database, for all nodes
     idempotency_hours: float = 24
     standings_top: int = 1000
     memory_megabytes: int | None = None  # by default, a share of the machine's or the container's

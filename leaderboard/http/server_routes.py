@@ -6,7 +6,7 @@ from msgspec import Meta
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from leaderboard import codec
-from leaderboard.engine import access, periods, reads
+from leaderboard.engine import access, cluster, periods, reads
 from leaderboard.engine.games import DEFAULT_GAME
 from leaderboard.errors import Problem, Unavailable
 from leaderboard.model import Body, Key, KeyRequest
@@ -82,11 +82,11 @@ def get_game(call: Call) -> Response:
     return json_response({"id": call.game.name, "version": call.game.replica.version})
 
 
-@route(f"DELETE {G}", "admin", "server", reply=None, ignores_attempt=True)
+@route(f"DELETE {G}", "admin", "server", reply=None)
 async def delete_game(call: Call) -> Response:
     call.caller.require("admin", None)
-    await call.games.delete(call.names[0])
-    return 204, b"", b""
+    replayed = await cluster.delete_game(call.games, call.names[0], call.attempt())
+    return 204, b"idempotent-replayed: true\r\n" if replayed else b"", b""
 
 
 @route(f"POST {G}/checkpoints", "admin", "write", reply=replies.Checkpoint, statuses=(201,), ignores_attempt=True)

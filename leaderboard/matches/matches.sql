@@ -1,18 +1,18 @@
 -- name: claim_match
-SELECT replayed, (held).token, (held).snapshot, (held).sequence, pot, (held).expires_at
+SELECT leaderboard.confirmed(replayed), (held).token, (held).snapshot, (held).sequence, pot, (held).expires_at
 FROM leaderboard.claim_match($1, $2, $3, $4, $5, $6)
 
 -- name: renew_match
-SELECT * FROM leaderboard.renew_match($1, $2, $3, $4, $5)
+SELECT leaderboard.confirmed(replayed), expires FROM leaderboard.renew_match($1, $2, $3, $4, $5)
 
 -- name: save_snapshots
 SELECT leaderboard.save_snapshots($1, $2, $3, $4, $5, $6)
 
 -- name: save_snapshot
-SELECT leaderboard.save_snapshot($1, $2, $3, $4, $5, $6)
+SELECT leaderboard.confirmed(leaderboard.save_snapshot($1, $2, $3, $4, $5, $6))
 
 -- name: end_match
-SELECT leaderboard.end_match($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+SELECT leaderboard.confirmed(leaderboard.end_match($1, $2, $3, $4, $5, $6, $7, $8, $9, $10))
 
 -- name: match_ending
 SELECT ending, scores, report FROM leaderboard.matches WHERE (game, id) = ($1, $2)

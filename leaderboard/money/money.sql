@@ -1,5 +1,5 @@
 -- name: transfer
-SELECT * FROM leaderboard.transfer($1, $2, $3, $4, $5, $6, $7, $8)
+SELECT leaderboard.confirmed(replayed), wallet_balance, pot FROM leaderboard.transfer($1, $2, $3, $4, $5, $6, $7, $8)
 
 -- name: wallet_balances
 SELECT leaderboard.balances($1, 'wallet', $2)

@@ -66,7 +66,7 @@ def day_of(stamp: int) -> date:
 
 
 class Database:
-    """A pool whose connections are never cancelled mid-statement, only dropped.
+    """A pool that never reads the answer to a statement that was given up.
 
     Cancelling a commit that waits for a standby makes Postgres report success. So a statement that
     runs out of time loses its connection, and its outcome is unknown.
@@ -74,7 +74,7 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self._hosts = Hosts(url)
-        self.settings = {"jit": "off", "statement_timeout": "0", "default_transaction_isolation": "read committed"}
+        self.application_name = "leaderboard"
         self._idle: list[Connection] = []
         self._turns = asyncio.Semaphore(POOL_CONNECTIONS)
         self.long_turns = asyncio.Semaphore(LONG_CONNECTIONS)
@@ -83,10 +83,14 @@ class Database:
 
     async def connect(self) -> Connection:
         """A connection outside the pool, for work that holds it long. The caller terminates it."""
+        named = {"application_name": self.application_name}
         with translated():
-            return await self._hosts.connect(
-                lambda url: asyncpg.connect(url, timeout=CONNECT_SECONDS, server_settings=self.settings), DRIVER_ERRORS
+            connection = await self._hosts.connect(
+                lambda url: asyncpg.connect(url, timeout=CONNECT_SECONDS, server_settings=named), DRIVER_ERRORS
             )
+        with deadline(connection, CONNECT_SECONDS), _dropped_on_failure(connection):
+            await connection.execute(SQL["configure_session"])
+        return connection
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Connection]:
@@ -123,14 +127,18 @@ class Database:
         finally:
             self._give_back(connection)
 
-    async def copy(self, table: str, columns: Sequence[str], rows: AsyncIterable[bytes]) -> None:
-        """`rows` is in COPY's binary form."""
+    async def copy(self, table: str, columns: Sequence[str], rows: AsyncIterable[bytes], *fence: Any) -> bool:
+        """`rows` is in COPY's binary form. They count only if `fence`, a statement with arguments, finds a row."""
         connection = await self._take()
         try:
-            with deadline(connection, QUERY_SECONDS):
+            with deadline(connection, QUERY_SECONDS), _dropped_on_failure(connection):
+                await connection.execute("BEGIN")
                 await connection.copy_to_table(
                     table, source=rows, format="binary", columns=columns, schema_name="leaderboard"
                 )
+                holds = bool(await fetch_on(connection, *fence))
+                await connection.execute("COMMIT" if holds else "ROLLBACK")
+                return holds
         finally:
             self._give_back(connection)
 
@@ -152,6 +160,15 @@ async def fetch_on(
 ) -> list[asyncpg.Record]:
     with deadline(connection, seconds):
         return await connection.fetch(SQL[name], *arguments)
+
+
+@contextmanager
+def _dropped_on_failure(connection: Connection) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        connection.terminate()
+        raise
 
 
 @contextmanager

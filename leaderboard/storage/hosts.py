@@ -1,8 +1,14 @@
 """A URL may list several hosts, of which one is the primary. Both drivers are pointed at one host at a time."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from leaderboard.errors import StartupError
 
 Connected = TypeVar("Connected")
 
@@ -25,6 +31,18 @@ def urls_by_host(url: str) -> list[str]:
         f"{parts.scheme}://{netloc}{parts.path}?{urlencode(fields | primary, quote_via=quote)}"
         for netloc, fields in places
     ]
+
+
+def check_url(url: str, option: str) -> None:
+    """The drivers' own complaints quote parts of a malformed URL, and any part may be its password."""
+    with suppress(ValueError, psycopg.Error):
+        parts = urlsplit(url)
+        if parts.scheme in ("postgres", "postgresql") and parts.netloc.count("@") <= 1 and "@" not in parts.path:
+            for each in urls_by_host(url):
+                conninfo_to_dict(each)
+                _ = urlsplit(each).port
+            return
+    raise StartupError(f"{option} must look like postgresql://user:password@host:5432/name, percent-encoded.")
 
 
 class Hosts:

@@ -49,10 +49,16 @@ SELECT id, type, created_at, data::text FROM leaderboard.events WHERE game = $1 
 -- Also says how far an earlier try got.
 WITH begun AS (
     INSERT INTO leaderboard.periods (game, board, series, number, name, starts_at, ends_at, rules, total)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING
+    SELECT id, $4, $5, $6, $7, $8, $9, $10, $11 FROM leaderboard.games WHERE id = $1 AND owner = $2 AND epoch = $3
+    ON CONFLICT DO NOTHING
 )
-SELECT "grouping", position FROM leaderboard.period_entries WHERE game = $1 AND board = $2
+SELECT "grouping", position FROM leaderboard.period_entries WHERE game = $1 AND board = $4
 ORDER BY "grouping" DESC, position DESC LIMIT 1
+
+-- name: hold_period
+-- Deleting the period waits for this lock, and then sees the rows that were written under it.
+SELECT true FROM leaderboard.periods JOIN leaderboard.games ON games.id = game
+WHERE game = $1 AND owner = $2 AND epoch = $3 AND board = $4 FOR KEY SHARE OF periods
 
 -- name: doomed_periods
 -- One that is being archived but is not in memory belongs to a board that was deleted meanwhile.

@@ -17,8 +17,6 @@ async def prepare(database: Database) -> None:
             facts = await connection.fetchrow(SQL["server_facts"])
             assert facts is not None
             _check_server(facts)
-            if facts["synchronous_commit"] in ("off", "local"):
-                database.settings["synchronous_commit"] = "on"
             try:
                 await _migrate(connection)
             except asyncpg.InsufficientPrivilegeError as error:
@@ -29,7 +27,7 @@ async def prepare(database: Database) -> None:
     except DatabaseError as error:
         raise StartupError(f"Cannot use Postgres: {error.reason}. Check --database-url.") from None
     except ValueError:  # its text may quote the password
-        raise StartupError("--database-url must look like postgresql://user:password@host:5432/name.") from None
+        raise StartupError("--database-url has a value that the driver cannot read.") from None
 
 
 def _check_server(facts: asyncpg.Record) -> None:

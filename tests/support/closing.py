@@ -32,10 +32,11 @@ class ArchiveGate:
         copy = Database.copy
 
         async def copy_and_wait(*arguments):
-            await copy(*arguments)
+            copied = await copy(*arguments)
             self.held += self.is_shut
             while self.is_shut:
                 await asyncio.sleep(0.005)
+            return copied
 
         monkeypatch.setattr(Database, "copy", copy_and_wait)
         monkeypatch.setattr(periods, "CLOSING_SECONDS", 0)

@@ -44,5 +44,5 @@ class Database:
     def forget_games(self):
         """Start again with an empty default game. Its id is new, so the rows left in the log are not its own."""
         if self.value("SELECT to_regclass('games')"):
-            self.sql("DELETE FROM standing_entries; DELETE FROM period_entries; DELETE FROM jobs; DELETE FROM games")
+            self.sql("DELETE FROM standing_entries; DELETE FROM jobs; DELETE FROM games")
             self.sql("INSERT INTO games (name) VALUES ('default')")
