@@ -16,6 +16,8 @@ from tests.support.postgres import Database  # noqa: E402
 from tests.support.proxy import Proxy  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 
+pytest_plugins = ["tests.support.resp"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -57,6 +59,12 @@ def own_database(postgres):
 async def cleanup():
     async with AsyncExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def quick_renewals(monkeypatch):
+    """Much of a node's upkeep follows each renewal of its lease."""
+    monkeypatch.setattr("leaderboard.workers.node.RENEW_EVERY_SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -43,6 +43,18 @@ def test_the_checker_finds_a_planted_bug(bug, complaint):
     assert complaint in run.stdout, run.stdout + run.stderr
 
 
+def test_each_promise_of_money_finds_its_planted_bug():
+    run = chaos("--plant", "every-money-bug", "--kind", "move-game", "--faults", "3")
+    assert run.returncode == 1
+    for promise in (
+        "a match never has two holders",
+        "no snapshot is lost",
+        "money is conserved",
+        "each reward is paid",
+    ):
+        assert f"): {promise}" in run.stdout, run.stdout + run.stderr
+
+
 def write(*outcomes, at=0):
     return Write([Call("write", "node", at, at + 1, outcome) for outcome in outcomes])
 

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from leaderboard.errors import StartupError
 from leaderboard.storage import embedded_cluster
 from leaderboard.storage.embedded import EmbeddedPostgres
 from leaderboard.storage.embedded_runtime import SERVICE_ID
+from tests.support.waiting import until
 
 ROOT = os.geteuid() == 0
 ORDINARY_USER = pwd.getpwnam("nobody").pw_uid
@@ -76,12 +77,6 @@ async def query(url: str, sql: str) -> Any:
         return await connection.fetchval(sql)
     finally:
         await connection.close()
-
-
-async def until(condition: Callable[[], object]) -> None:
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 def answers(url: str) -> bool:

@@ -22,9 +22,7 @@ SCORES = "boards/arena/scores"
 ADA = {"player": "ada", "score": 1}
 
 
-@pytest.fixture(autouse=True)
-def impatience(monkeypatch):
-    monkeypatch.setattr(node_worker, "RENEW_EVERY_SECONDS", 0.1)
+pytestmark = pytest.mark.usefixtures("quick_renewals")
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import ssl
-import subprocess
 
 import httpx
 import pytest
@@ -12,25 +11,13 @@ import trustme
 
 from leaderboard.storage import replication
 from leaderboard.storage.embedded import EmbeddedPostgres
-from leaderboard.storage.embedded_runtime import NEWEST_VERSION, _find_installation
 from leaderboard.workers import node as node_worker
 from tests.support.api import ADMIN_KEY, assert_problem, bearer, body_of
 from tests.support.money import transfer
 from tests.support.postgres import Database
+from tests.support.programs import TOOLS, succeed
 from tests.support.server import PROGRAM
 from tests.support.waiting import until, until_equal
-
-TOOLS = _find_installation(NEWEST_VERSION) / "bin"
-
-
-async def run(*command, **environment):
-    return await asyncio.to_thread(subprocess.run, command, env=environment, capture_output=True, text=True)
-
-
-async def succeed(*command, **environment):
-    done = await run(*command, **environment)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 async def test_two_nodes_with_tls_forward_move_and_report(make_server, database, tmp_path):

@@ -9,10 +9,7 @@ from leaderboard.workers import node as node_worker
 from tests.support.api import assert_problem, body_of
 from tests.support.waiting import until, until_equal
 
-
-@pytest.fixture(autouse=True)
-def quick_renewals(monkeypatch):
-    monkeypatch.setattr(node_worker, "RENEW_EVERY_SECONDS", 0.1)
+pytestmark = pytest.mark.usefixtures("quick_renewals")
 
 
 @pytest.fixture

@@ -9,15 +9,11 @@ from leaderboard import limits
 from leaderboard.http.app import App
 from leaderboard.model import Request
 from leaderboard.presence import table
-from leaderboard.workers import node as node_worker
 from tests.support.api import ADMIN_KEY, assert_problem, body_of, segment
 from tests.support.node import StoppedClock
 from tests.support.waiting import until
 
-
-@pytest.fixture(autouse=True)
-def quick_renewals(monkeypatch):
-    monkeypatch.setattr(node_worker, "RENEW_EVERY_SECONDS", 0.1)
+pytestmark = pytest.mark.usefixtures("quick_renewals")
 
 
 async def beat(api, player, **fields):

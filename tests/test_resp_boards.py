@@ -6,8 +6,6 @@ from tests.support.api import assert_problem
 from tests.support.resp import Error
 from tests.support.resp_commands import Commands
 
-pytest_plugins = ["tests.support.resp"]
-
 
 async def test_a_sorted_set_is_a_board_that_http_reads_highest_first(api, wire):
     await wire("ZADD arena 1.5 ada 7 bob 7 cy -inf dee")

@@ -10,8 +10,6 @@ import redis.asyncio
 from tests.support.api import ADMIN_KEY
 from tests.support.resp import packed, program
 
-pytest_plugins = ["tests.support.resp"]
-
 
 async def run(name, port, *arguments, fed=b""):
     command = [program(name), "-h", "127.0.0.1", "-p", str(port.number), "-a", ADMIN_KEY, *arguments]

@@ -14,8 +14,6 @@ from leaderboard.resp.connection import VIEW_WAIT_SECONDS
 from tests.support.resp import redis_port_of
 from tests.support.waiting import until
 
-pytest_plugins = ["tests.support.resp"]
-
 
 def zadd(key, scores):
     return ["ZADD", key, *(word for member, score in scores.items() for word in (score, member))]

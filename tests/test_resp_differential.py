@@ -17,8 +17,6 @@ from tests.support.resp import Frame, Wire, plain, program, words_of
 from tests.support.resp_commands import WHOLE_SCAN, Commands
 from tests.support.waiting import until
 
-pytest_plugins = ["tests.support.resp"]
-
 SEEDS = int(os.environ.get("RESP_SEEDS", "4"))
 BATCHES = 120
 CLOCK_SLACK = {b"ttl": 100, b"expiretime": 100, b"pttl": 100_000, b"pexpiretime": 100_000}

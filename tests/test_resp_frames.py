@@ -13,8 +13,6 @@ from leaderboard.resp.connection import STRANGER_SECONDS, WAITING_INPUT_BYTES
 from tests.support.resp import packed, plain
 from tests.support.waiting import until
 
-pytest_plugins = ["tests.support.resp"]
-
 STREAM = (
     packed(["ZADD", "k", 1, b"\r\n*1"], ["ECHO", ""])
     + b"""*0\r\n*-1\r\n\r\n ECHO  "a b\\x41\\n" 'it\\'s' ""\r\nPING\n"""

@@ -8,8 +8,6 @@ from tests.support.closing import caught_up
 from tests.support.node import StoppedClock
 from tests.support.resp_commands import Commands
 
-pytest_plugins = ["tests.support.resp"]
-
 WINDOW = {"length": "PT1H", "step": "PT1M"}
 LEAGUES = {"size": 2, "tiers": ["tin", "gold"], "promote": 1, "demote": 1}
 GOLD = {"currency": "gold", "amount": 5}

@@ -98,8 +98,7 @@ async def test_rows_fit_two_to_a_page_and_go_to_their_shards_partitions(api, dat
     assert max(size for _, size in rows) == 4000
 
 
-async def test_a_changed_game_is_checkpointed_by_age(start_node, database, monkeypatch):
-    monkeypatch.setattr(node_worker, "RENEW_EVERY_SECONDS", 0.05)
+async def test_a_changed_game_is_checkpointed_by_age(start_node, database, quick_renewals):
     node = await start_node(checkpoint_seconds=0)
     await node.api.make_board()
     version = (await node.api.submit("ada", 1))["version"]
@@ -137,8 +136,7 @@ async def test_a_batch_undone_during_a_checkpoint_leaves_every_entry_in_it(node,
     assert await api.entries() == entries
 
 
-async def test_the_memory_of_a_deleted_board_is_given_back(start_node, monkeypatch):
-    monkeypatch.setattr(node_worker, "RENEW_EVERY_SECONDS", 0.05)
+async def test_the_memory_of_a_deleted_board_is_given_back(start_node, quick_renewals):
     node = await start_node()
     for board, size in (("arena", 100), ("gone", 5000)):
         await node.api.make_board(board, operator="sum")

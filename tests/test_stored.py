@@ -13,9 +13,8 @@ import pytest
 
 from tests.support.api import bearer, body_of, once
 from tests.support.node import Clock
-from tests.support.resp import dial, open_port  # noqa: F401
+from tests.support.programs import TOOLS, succeed
 from tests.support.waiting import until
-from tests.test_operating import TOOLS, succeed
 
 STORED = Path(__file__).parent / "stored"
 WRITTEN_AT = datetime(2027, 1, 4, 12, tzinfo=UTC)
@@ -63,7 +62,7 @@ def holds(found, expected):
 
 
 @pytest.mark.parametrize("dump", sorted(STORED.glob("*.dump")), ids=lambda dump: dump.stem)
-async def test_a_stored_database_opens_whole(dump, own_database, start_node, open_port):  # noqa: F811
+async def test_a_stored_database_opens_whole(dump, own_database, start_node, open_port):
     await succeed(TOOLS / "pg_restore", "--no-owner", "--exit-on-error", "--dbname", own_database.url, dump)
     node = await start_then(start_node, own_database)
     node.clock.advance(60)
