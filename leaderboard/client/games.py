@@ -6,10 +6,11 @@ from types import NoneType
 from typing import Any, Self, Unpack
 
 from leaderboard.model import Key, Scope
+from leaderboard.replies import MatchInfo, MatchState
 
 from .boards import Board
 from .modes import Handle, Mode, iteration, operation
-from .money import Match, MatchInfo, MatchState, Wallet
+from .money import Match, Wallet
 from .presence import Presence
 from .queues import Jobs, Webhooks
 from .session import Session, decode, segment

@@ -1,17 +1,14 @@
 """Matches and wallets."""
 
 from collections.abc import AsyncGenerator, Sequence
-from datetime import datetime
 from types import NoneType
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
-from msgspec import Struct
+from leaderboard.replies import Balances, Claimed, Ended, LedgerRow, MatchInfo, Staked, Transferred
 
 from .modes import Handle, Mode, iteration, operation
 from .session import given
-from .types import Json, Submission
-
-MatchState = Literal["active", "expired", "finishing", "finished", "voided"]
+from .types import Submission
 
 
 class Rake(TypedDict):
@@ -23,56 +20,13 @@ class Payout(Rake):
     player: str
 
 
-class Claim(Struct):
-    token: int
-    snapshot: Any
-    sequence: int
-    pot: dict[str, int]
-    expires_at: datetime
-
-
-class MatchInfo(Struct):
-    id: str
-    node: str
-    address: str
-    state: MatchState
-    sequence: int
-    expires_at: datetime | None
-    pot: dict[str, int]
-
-
-class Staked(Struct):
-    balance: int
-    pot: dict[str, int]
-
-
-class Ending(Struct):
-    state: MatchState
-    accepted: int
-    refused: list[Json]  # the scores that their boards did not take
-    version: int
-
-
-class Transfer(Struct):
-    id: int
-    kind: Literal["transfer", "buy_in", "cash_out", "payout", "refund", "reward"]
-    currency: str
-    amount: int
-    balance: int
-    created_at: datetime
-    transfer_id: str | None = None
-    match: str | None = None
-    board: str | None = None
-    period: int | None = None
-
-
 class Match(Handle[Mode]):
     """Once another node has claimed it, a call with the old token is a `Conflict` with the code `stale_token`."""
 
     @operation
-    async def claim(self, node: str, address: str = "", ttl_seconds: float | None = None) -> Claim:
+    async def claim(self, node: str, address: str = "", ttl_seconds: float | None = None) -> Claimed:
         body = given(node=node, address=address, ttl_seconds=ttl_seconds)
-        return await self._session.write("POST", f"{self._path}/claim", Claim, body)
+        return await self._session.write("POST", f"{self._path}/claim", Claimed, body)
 
     @operation
     async def renew(self, token: int, ttl_seconds: float | None = None) -> None:
@@ -108,29 +62,28 @@ class Match(Handle[Mode]):
         board: str | None = None,
         payouts: Sequence[Payout] = (),
         rake: Sequence[Rake] = (),
-    ) -> Ending:
+    ) -> Ended:
         """`board` is for the scores that name none. `payouts` and `rake` must add up to the pot."""
         body = given(token=token, scores=scores, board=board, payouts=payouts, rake=rake)
-        return await self._session.write("POST", f"{self._path}/finish", Ending, body)
+        return await self._session.write("POST", f"{self._path}/finish", Ended, body)
 
     @operation
-    async def void(self, token: int) -> Ending:
-        return await self._session.write("POST", f"{self._path}/void", Ending, {"token": token})
+    async def void(self, token: int) -> Ended:
+        return await self._session.write("POST", f"{self._path}/void", Ended, {"token": token})
 
 
 class Wallet(Handle[Mode]):
     @operation
     async def balances(self) -> dict[str, int]:
-        balances: dict[str, int] = (await self._session.read(self._path, Json))["balances"]
-        return balances
+        return (await self._session.read(self._path, Balances)).balances
 
     @operation
     async def transfer(self, currency: str, amount: int, *, transfer_id: str) -> int:
         """A credit, or a debit if negative. Returns the balance. A `transfer_id` counts once for ever."""
         body = {"transfer_id": transfer_id, "currency": currency, "amount": amount}
-        return int((await self._session.write("POST", f"{self._path}/transfers", Json, body))["balance"])
+        return (await self._session.write("POST", f"{self._path}/transfers", Transferred, body)).balance
 
     @iteration
-    def transfers(self) -> AsyncGenerator[Transfer]:
+    def transfers(self) -> AsyncGenerator[LedgerRow]:
         """Newest first."""
-        return self._session.listed(f"{self._path}/transfers", "transfers", Transfer)
+        return self._session.listed(f"{self._path}/transfers", "transfers", LedgerRow)

@@ -1,25 +1,13 @@
 """Webhooks, and the durable queue that delivers them and pays out."""
 
 from collections.abc import AsyncGenerator, Sequence
-from datetime import datetime
 from types import NoneType
-from typing import Literal
 
-from msgspec import Struct
+from leaderboard.replies import JobState, Replayed, Webhook
 
 from .modes import Handle, Mode, iteration, operation
 from .session import given, segment
 from .types import Json
-
-JobState = Literal["pending", "failed"]
-
-
-class Webhook(Struct):
-    id: str
-    url: str
-    types: list[str] | None
-    created_at: datetime
-    secret: str | None = None  # shown once, when made
 
 
 class Webhooks(Handle[Mode]):
@@ -45,7 +33,7 @@ class Webhooks(Handle[Mode]):
     async def replay(self, webhook_id: str, delivery_id: int | None = None) -> int:
         """Try failed deliveries again. Returns how many."""
         path = f"{self._path}/{segment(webhook_id)}/replay"
-        return int((await self._session.write("POST", path, Json, given(id=delivery_id)))["replayed"])
+        return (await self._session.write("POST", path, Replayed, given(id=delivery_id))).replayed
 
 
 class Jobs(Handle[Mode]):
@@ -59,4 +47,4 @@ class Jobs(Handle[Mode]):
     async def replay(self, job_id: int | None = None, *, kind: str | None = None, subject: str | None = None) -> int:
         """Try failed jobs again. Returns how many."""
         body = given(id=job_id, kind=kind, subject=subject)
-        return int((await self._session.write("POST", f"{self._path}/replay", Json, body))["replayed"])
+        return (await self._session.write("POST", f"{self._path}/replay", Replayed, body)).replayed

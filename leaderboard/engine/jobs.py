@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -14,6 +14,7 @@ from prometheus_client import Gauge
 
 from leaderboard.errors import Problem
 from leaderboard.model import Body
+from leaderboard.replies import JobState
 from leaderboard.storage.columns import sql_text
 from leaderboard.storage.database import DatabaseError
 
@@ -27,7 +28,6 @@ MEASURE_EVERY_SECONDS = 2.0
 JITTER = 0.2  # of a wait, either way, so that jobs that failed together do not come back together
 
 Label = Annotated[str, Meta(max_length=1024, pattern=r"^[^\x00]*$")]
-State = Literal["pending", "failed"]
 
 
 class Job(NamedTuple):
@@ -130,7 +130,7 @@ async def measure_queue(games: Games) -> None:
 
 
 async def jobs_after(
-    game: Game, after: int, kind: str | None, subject: str | None, state: State | None, limit: int
+    game: Game, after: int, kind: str | None, subject: str | None, state: JobState | None, limit: int
 ) -> list[dict[str, Any]]:
     rows = await game.context.database.fetch("jobs_after", game.id, after, kind, subject, state, limit)
     return [{**row, "payload": msgspec.Raw(row["payload"])} for row in rows]

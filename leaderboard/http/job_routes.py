@@ -3,6 +3,7 @@
 from leaderboard import codec
 from leaderboard.engine import jobs
 from leaderboard.engine.procedures import with_receipt
+from leaderboard.replies import JobState, Replayed
 
 from . import replies
 from .answers import G, ListQuery, listed, serial_key, written
@@ -13,7 +14,7 @@ from .routing import Call, route
 class JobsQuery(ListQuery, frozen=True):
     kind: jobs.Label | None = None
     subject: jobs.Label | None = None
-    state: jobs.State | None = None
+    state: JobState | None = None
 
 
 @route(f"GET {G}/jobs", "admin", "read", JobsQuery, reply=replies.list_of("jobs", replies.Job))
@@ -23,7 +24,7 @@ async def list_jobs(call: Call) -> Response:
     return listed("jobs", found, query.limit, serial_key, lambda job: job)
 
 
-@route(f"POST {G}/jobs/replay", "admin", "write", body=jobs.Choice, reply=replies.Replayed)
+@route(f"POST {G}/jobs/replay", "admin", "write", body=jobs.Choice, reply=Replayed)
 async def replay_jobs(call: Call) -> Response:
     return await replay_chosen(call, codec.decode(call.request.body, jobs.Choice))
 

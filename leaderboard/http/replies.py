@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Raw, Struct, defstruct
 
-from leaderboard.engine import jobs
 from leaderboard.model import Entry, League, Number
+from leaderboard.replies import JobState
 from leaderboard.rules import Rules
 
 
@@ -125,7 +125,7 @@ class Job(Struct):
     id: int
     kind: str
     subject: str
-    state: jobs.State
+    state: JobState
     attempts: int
     created_at: datetime
     due_at: datetime | None
@@ -135,7 +135,3 @@ class Job(Struct):
 
 class Delivery(Job):
     pass
-
-
-class Replayed(Struct):
-    replayed: int

@@ -7,6 +7,7 @@ from msgspec import Meta
 from leaderboard import codec
 from leaderboard.engine import jobs
 from leaderboard.model import Body
+from leaderboard.replies import JobState, Replayed, Webhook
 from leaderboard.webhooks import endpoints
 
 from . import replies
@@ -19,7 +20,7 @@ W = G + "/webhooks/{id}"
 
 
 class DeliveriesQuery(ListQuery, frozen=True):
-    state: jobs.State | None = None
+    state: JobState | None = None
 
 
 class Redelivery(Body, frozen=True):
@@ -28,13 +29,13 @@ class Redelivery(Body, frozen=True):
     id: Annotated[int, Meta(ge=1, le=2**62)] | None = None
 
 
-@route(f"POST {G}/webhooks", "admin", "write", body=endpoints.WebhookRequest, reply=endpoints.Webhook, statuses=(201,))
+@route(f"POST {G}/webhooks", "admin", "write", body=endpoints.WebhookRequest, reply=Webhook, statuses=(201,))
 async def add_webhook(call: Call) -> Response:
     request = codec.decode(call.request.body, endpoints.WebhookRequest)
     return written(await endpoints.add(call.game, request, call.attempt()), status=201)
 
 
-@route(f"GET {G}/webhooks", "admin", "read", ListQuery, reply=replies.list_of("webhooks", endpoints.Webhook))
+@route(f"GET {G}/webhooks", "admin", "read", ListQuery, reply=replies.list_of("webhooks", Webhook))
 async def list_webhooks(call: Call) -> Response:
     found = await endpoints.webhooks_after(call.game, call.query.after() or b"", call.query.limit + 1)
     return listed("webhooks", found, call.query.limit, lambda each: each.id.encode(), lambda each: each)
@@ -52,7 +53,7 @@ async def list_deliveries(call: Call) -> Response:
     return listed("deliveries", found, query.limit, serial_key, lambda job: job)
 
 
-@route(f"POST {W}/replay", "admin", "write", body=Redelivery, reply=replies.Replayed)
+@route(f"POST {W}/replay", "admin", "write", body=Redelivery, reply=Replayed)
 async def replay_deliveries(call: Call) -> Response:
     chosen = codec.decode(call.request.body, Redelivery)
     webhook = await endpoints.named(call.game, call.names[1])

@@ -1,6 +1,6 @@
 """Who holds a match. Expiry only lets another node claim it: what stops the old one is the new token."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import asyncpg
 from msgspec import Meta, Raw
@@ -12,9 +12,9 @@ from leaderboard.engine.procedures import call_procedure, read_rows
 from leaderboard.errors import NotFound
 from leaderboard.model import Body, Int64
 from leaderboard.money.wallets import Done, balances_in
+from leaderboard.replies import MatchState
 
 Seconds = Annotated[float, Meta(gt=0, le=limits.CLAIM_SECONDS)]
-State = Literal["active", "expired", "finishing", "finished", "voided"]
 
 
 class Claim(Body, frozen=True):
@@ -68,7 +68,7 @@ async def find(game: Game, match: bytes) -> dict[str, Any]:
     raise no_match()
 
 
-async def matches_after(game: Game, after: bytes, state: State | None, limit: int) -> list[dict[str, Any]]:
+async def matches_after(game: Game, after: bytes, state: MatchState | None, limit: int) -> list[dict[str, Any]]:
     statement = "matches_after" if state in (None, "finished") else "unfinished_matches_after"
     return [_shown(row) for row in await read_rows(game.context, statement, game.id, after, limit, state)]
 

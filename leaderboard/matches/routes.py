@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from leaderboard import codec, limits
+from leaderboard import codec, limits, replies
 from leaderboard.http.answers import G, ListQuery, listed, written
 from leaderboard.http.board_routes import check_corrections
 from leaderboard.http.messages import Response, json_response
@@ -14,13 +14,13 @@ from leaderboard.money import wallets
 from leaderboard.money.routes import answered
 from leaderboard.rules import Text
 
-from . import claims, endings, replies, snapshots
+from . import claims, endings, snapshots
 
 M = G + "/matches/{id}"
 
 
 class MatchesQuery(ListQuery, frozen=True):
-    state: claims.State | None = None
+    state: replies.MatchState | None = None
 
 
 class Stake(claims.Fenced, frozen=True):
@@ -34,14 +34,14 @@ def _match(call: Call) -> bytes:
     return codec.checked_id("match", call.names[1])
 
 
-@route(f"GET {G}/matches", "money", "read", MatchesQuery, reply=list_of("matches", replies.Match))
+@route(f"GET {G}/matches", "money", "read", MatchesQuery, reply=list_of("matches", replies.MatchInfo))
 async def list_matches(call: Call) -> Response:
     query = call.query
     found = await claims.matches_after(call.game, query.after() or b"", query.state, query.limit + 1)
     return listed("matches", found, query.limit, lambda match: match["id"].encode(), lambda match: match)
 
 
-@route(f"GET {M}", "money", "read", reply=replies.Match)
+@route(f"GET {M}", "money", "read", reply=replies.MatchInfo)
 async def get_match(call: Call) -> Response:
     return json_response(await claims.find(call.game, _match(call)))
 

@@ -1,12 +1,12 @@
 """Routes of wallets and the audit."""
 
-from leaderboard import codec
+from leaderboard import codec, replies
 from leaderboard.http.answers import G, ListQuery, listed, serial_key
 from leaderboard.http.messages import Response, json_response
 from leaderboard.http.replies import list_of
 from leaderboard.http.routing import Call, route
 
-from . import replies, wallets
+from . import wallets
 from .audit import audit
 
 W = G + "/wallets/{player}"
@@ -16,7 +16,7 @@ def answered(done: wallets.Done) -> Response:
     return json_response(done[1], 200, b"idempotent-replayed: true\r\n" if done[0] else b"")
 
 
-@route(f"GET {W}", "money", "read", reply=replies.Wallet)
+@route(f"GET {W}", "money", "read", reply=replies.Balances)
 async def get_wallet(call: Call) -> Response:
     return json_response({"balances": await wallets.balances(call.game, call.names[1])})
 

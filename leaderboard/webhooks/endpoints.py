@@ -3,10 +3,9 @@
 import base64
 import hashlib
 import secrets
-from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from leaderboard import limits
 from leaderboard.engine.committer import outcome_unknown
@@ -16,6 +15,7 @@ from leaderboard.engine.owner import Written
 from leaderboard.engine.procedures import call_procedure, with_receipt
 from leaderboard.errors import Conflict, NotFound, Unavailable
 from leaderboard.model import Body
+from leaderboard.replies import Webhook
 from leaderboard.storage.columns import sql_text
 from leaderboard.storage.database import load_statements
 
@@ -32,14 +32,6 @@ load_statements(__package__)
 class WebhookRequest(Body, frozen=True):
     url: Annotated[str, Meta(max_length=limits.WEBHOOK_URL_CHARACTERS)]
     types: Annotated[list[EventType], Meta(min_length=1, max_length=100)] | None = None  # by default, all
-
-
-class Webhook(Struct, omit_defaults=True):
-    id: str
-    url: str
-    types: list[str] | None
-    created_at: datetime
-    secret: str | None = None  # shown once, when made
 
 
 def _no_webhook() -> NotFound:
