@@ -7,7 +7,6 @@ import ssl
 import httpx
 import pytest
 import redis.asyncio as redis
-import trustme
 
 from leaderboard.storage import replication
 from leaderboard.storage.embedded import EmbeddedPostgres
@@ -16,14 +15,12 @@ from tests.support.api import ADMIN_KEY, assert_problem, bearer, body_of
 from tests.support.money import transfer
 from tests.support.postgres import Database
 from tests.support.programs import TOOLS, succeed
-from tests.support.server import PROGRAM
+from tests.support.server import PROGRAM, make_certificates
 from tests.support.waiting import until, until_equal
 
 
 async def test_two_nodes_with_tls_forward_move_and_report(make_server, database, tmp_path):
-    authority, trusted, own = trustme.CA(), tmp_path / "ca.pem", tmp_path / "node.pem"
-    authority.cert_pem.write_to_path(trusted)
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
+    trusted, own = make_certificates(tmp_path)
     common = ("--database-url", database.url, "--tls-cert", own, "--resp-port", 0)
     doubter = make_server("--database-url", database.url, "--role", "reader")
     owner, _ = await asyncio.gather(make_server(*common, "--tls-ca", trusted).start(), doubter.start())

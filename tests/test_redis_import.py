@@ -22,8 +22,9 @@ from leaderboard.workers import cli, redis_keyspace, redis_transfer
 from leaderboard.workers.redis_keyspace import Keyspace
 from leaderboard.workers.redis_link import Link
 from tests.support.api import ADMIN_KEY, Api, body_of
+from tests.support.programs import succeed
 from tests.support.resp import program, redis_port_of
-from tests.support.server import PROGRAM, Server
+from tests.support.server import PROGRAM, Server, make_certificates
 
 PASSWORD = "hunter2-of-redis"
 GUIDE = (Path(__file__).parent.parent / "docs" / "migrating.md").read_text()
@@ -236,7 +237,8 @@ def test_the_key_is_found_beside_a_local_server(sides, tmp_path):
     assert cli.Remote.find("http://elsewhere.invalid", tmp_path).key != ADMIN_KEY
 
 
-def test_errors_are_one_line_without_passwords(sides):
+def test_errors_are_one_line_without_passwords(sides, monkeypatch):
+    monkeypatch.setattr("leaderboard.client.session.FIRST_PAUSE_SECONDS", 60)  # too long for a retry
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         closed = f"127.0.0.1:{unused.getsockname()[1]}"
@@ -255,6 +257,15 @@ def test_errors_are_one_line_without_passwords(sides):
         ):
             [line] = sides.run(status=1, **variables).splitlines()
             assert expected in line
+
+
+async def test_a_server_with_tls_is_written_to_over_tls(sides, make_server, database, tmp_path):
+    trusted, own = make_certificates(tmp_path)
+    server = await make_server("--database-url", database.url, "--resp-port", 0, "--tls-cert", own).start()
+    sides.source.zadd("laps", {"ada": 1})
+    variables = {"LEADERBOARD_KEY": ADMIN_KEY, "LEADERBOARD_URL": server.api.url, "SSL_CERT_FILE": str(trusted)}
+    await succeed(PROGRAM, "import", "--from-redis", sides.source_url, **variables)
+    assert await server.api.scores("laps") == {"ada": 1}
 
 
 async def test_a_closed_redis_port_is_explained(sides, api):

@@ -28,12 +28,8 @@ def open_target(remote: Remote, game: str | None, source_database: int) -> Itera
             "Start the server with --resp-port, such as `leaderboard serve --resp-port 6380`."
         )
     host = re.sub(":[0-9]*$", "", address_of(remote.url))
-    url = remote.url._replace(scheme="redis", netloc=f"{host}:{port}", path="", query="")
-    if remote.url.scheme == "https":
-        raise CommandFailed(
-            "The Redis port has no TLS of its own, so the key would leave https. "
-            f"Give --url as rediss:// through your proxy, or as {url.geturl()} on a network that you trust."
-        )
+    scheme = "rediss" if remote.url.scheme == "https" else "redis"
+    url = remote.url._replace(scheme=scheme, netloc=f"{host}:{port}", path="", query="")
     with ExitStack() as stack:
         key = remote.key
         if game is not None and _belongs_to_a_game(key):

@@ -51,7 +51,7 @@ class Api(httpx.AsyncClient):
             headers=bearer(key) if key else {},
             timeout=60,
             trust_env=False,
-            verify=False,  # there is no TLS here, and loading certificates takes longer than most tests
+            verify=False,  # servers are the tests' own, and loading certificates takes longer than most tests
             event_hooks={"response": [_refuse_internal_errors]},
         )
         self.url = url

@@ -8,12 +8,22 @@ import subprocess
 import sys
 from pathlib import Path
 
+import trustme
+
 from leaderboard.storage.embedded_cluster import Cluster
 
 from .api import ADMIN_KEY, Api
 from .waiting import until
 
 PROGRAM = Path(sys.executable).with_name("leaderboard")
+
+
+def make_certificates(directory):
+    """The files of an authority, and of a certificate and key for loopback."""
+    authority, trusted, own = trustme.CA(), directory / "ca.pem", directory / "node.pem"
+    authority.cert_pem.write_to_path(trusted)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
+    return trusted, own
 
 
 class Server:
