@@ -51,15 +51,6 @@ def test_the_tightest_control_group_sets_the_memory_limit(tmp_path):
     assert memory.available_bytes(tmp_path) == 123456789
 
 
-async def test_the_view_gives_back_the_memory_of_many_small_keys(node, wire):  # noqa: F811
-    await wire.pipeline(*(f"HSET key{number} field {'x' * 2000}" for number in range(1500)), "EXISTS key0")
-    pool = (await node.game()).replica.view.pool
-    assert pool.size_in_bytes() > 3_000_000
-    await wire.pipeline("DEL " + " ".join(f"key{number}" for number in range(1, 1500)), "EXISTS key0")
-    assert pool.size_in_bytes() < 1_100_000
-    assert await wire("HGET key0 field") == b"x" * 2000
-
-
 async def begin_upload(node, cleanup, key):
     """Announce a body of the largest size, and return the server's first answer."""
     reader, writer = await asyncio.open_connection("127.0.0.1", node.port)

@@ -117,7 +117,6 @@ async def test_two_hundred_closed_periods_leave_memory(node, api):
     await caught_up(node)
     game = await node.game()
     assert len(game.owner.shards.board_ids()) == len(game.replica.view.board_ids()) == 1
-    assert len(game.replica.view.pool) == 0
     entry = await api.read("boards/arena/entries/p3", period=7, segment="country:SE")
     assert (entry["rank"], entry["score"], entry["total"]) == (2, 21, 5)
     first = await api.read("boards/arena/periods", limit=150)

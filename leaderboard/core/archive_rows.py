@@ -44,7 +44,7 @@ def archive_rows(
 ) -> bytes:
     """`columns_of` gives an entry's player, score, subscores, time and metadata for analysts."""
     rows: Buffer = Buffer()
-    entries: Buffer = ranking.index.entries
+    entries: Buffer = ranking.memory
     offsets: Buffer = ranking.offsets(start, stop)
     position: i64 = start
     for entry in ranking.entries(start, stop):

@@ -61,6 +61,11 @@ class Arena:
         return (size + grain - 1) & -grain
 
     @cfunc
+    @inline
+    def used_bytes(self) -> i64:
+        return self.memory.size - self.freed_bytes
+
+    @cfunc
     def store(self, board_id: i64, source: Buffer, source_at: i64, size: i64) -> i64:
         block: i64 = self.block_size(size)
         at: i64 = self._free_lists.get(block, 0) if self.freed_bytes else 0

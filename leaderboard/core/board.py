@@ -3,10 +3,11 @@
 from typing import Final
 
 import cython
-from cython import cclass, cfunc, declare, final, longlong as i64
+from cython import cclass, cfunc, declare, final, inline, longlong as i64
 
 from leaderboard.changes import BoardState, Period
 
+from .buffer import prefetch_object
 from .groups import Groups
 from .layout import Layout
 from .ranking import Ranking
@@ -50,11 +51,12 @@ class Board:
     # The view ranks every board. The shards do so only where a write depends on it.
     ranking = declare(Ranking, visibility="readonly")
     groups = declare(Groups, visibility="readonly")
+    noted_in: i64  # the view's last round of changes that has it
     _period: Period | None
 
     def __init__(self, board_id: i64) -> None:
         self.id = board_id
-        self.count = 0
+        self.count = self.noted_in = 0
 
     @property
     def period(self) -> Period:
@@ -77,6 +79,12 @@ class Board:
             self.due_at = period.ends_at + layout.schedule.settle_after
         elif period.ends_at:
             self.due_at = min(period.ends_at, self.expires_at or period.ends_at)
+
+    @cfunc
+    @inline
+    def warm(self) -> None:
+        if cython.compiled:
+            prefetch_object(cython.cast(cython.p_void, self.ranking))
 
     def state(self) -> BoardState:
         place = (self.role, self.parent, self.number)

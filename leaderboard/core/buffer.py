@@ -1,4 +1,4 @@
-"""Packed memory with bounds checks: the only module that touches a pointer.
+"""Packed memory with bounds checks: the only module that follows a pointer.
 
 Each primitive has a compiled and a plain form. Numbers are little-endian.
 """
@@ -17,7 +17,7 @@ from cython import address, bint, cast, ccall, cclass, cfunc, declare, double, f
 if cython.compiled:
     from cython.cimports.cpython.buffer import PyBuffer_Release, PyObject_GetBuffer
     from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
-    from cython.cimports.leaderboard.core.intrinsics import hash_bytes, prefetch_line, swap_bytes
+    from cython.cimports.leaderboard.core.intrinsics import hash_bytes, list_item, prefetch_line, swap_bytes
     from cython.cimports.libc.string import memcmp, memmove, memset
 
 # A mapping costs only the pages that are touched, and gives them all back when freed.
@@ -306,6 +306,22 @@ class Buffer:
                 place += step & -((step < cast(cython.int, count)) & (words[step] == cast(cython.int, value)))
             return place
         return struct.unpack_from(f"<{count}I", self._memory, at).index(value)
+
+
+@cfunc
+@inline
+def prefetch_object(start: cython.p_void) -> None:
+    """Takes an address, because counting a reference to the object would wait for it."""
+    prefetch_line(start)
+    prefetch_line(address(cast(cython.p_char, start)[64]))
+    prefetch_line(address(cast(cython.p_char, start)[120]))
+
+
+@cfunc
+@inline
+def prefetch_item(items: list[Any], place: i64) -> None:
+    if cython.compiled and 0 <= place < len(items):
+        prefetch_object(list_item(items, place))
 
 
 @cfunc

@@ -9,7 +9,7 @@ compare two entries. The extra holds metadata, after `length u16 | tags` if ther
 
 from typing import Final
 
-from cython import bint, ccall, cfunc, inline, longlong as i64
+from cython import bint, ccall, cfunc, declare, inline, longlong as i64
 
 from .buffer import Buffer
 
@@ -26,6 +26,16 @@ HAS_TAGS: Final = 64
 # A depth of comparison that reaches the end of any player id.
 WHOLE_ORDER: Final = 1000
 SHARD_COUNT: Final = 64
+
+lent_name = declare(Buffer, Buffer())
+
+
+@cfunc
+@inline
+def name_of(player: bytes) -> Buffer:
+    """The id as a buffer, until the next call."""
+    lent_name.wrap(player)
+    return lent_name
 
 
 @cfunc

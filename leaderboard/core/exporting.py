@@ -74,7 +74,7 @@ class Walk:
         item: i64 = 0
         _: i64
         for _ in range(most):
-            source: Buffer = ranking.index.entries
+            source: Buffer = ranking.memory
             at: i64 = offsets.word(item) if item < offsets.size else 0
             old_at: i64 = replaced.entry_at(old) if old < len(replaced) else 0
             if old_at and (at == 0 or compare_entries(replaced.entries, old_at, source, at, WHOLE_ORDER) <= 0):

@@ -11,7 +11,7 @@ from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong 
 
 from .arena import Arena
 from .buffer import Buffer
-from .entry import PLAYER_AT, entry_size, hash_entry, hash_player, player_length
+from .entry import PLAYER_AT, entry_size, hash_entry, hash_player, name_of, player_length
 from .nodes import NODE_SLOTS
 from .sorting import Sorter
 from .table import Table
@@ -70,9 +70,7 @@ class Index:
     @inline
     def compact_if_mostly_freed(self) -> None:
         """Only when so little is left that it takes a few milliseconds."""
-        if self.table.count <= 16384 and self.arena.freed_bytes > 1048576 + 3 * (
-            self.entries.size - self.arena.freed_bytes
-        ):
+        if self.table.count <= 16384 and self.arena.freed_bytes > 1048576 + 3 * self.arena.used_bytes():
             self.compact()
 
     def __len__(self) -> int:
@@ -121,7 +119,7 @@ class Index:
 
     @ccall
     def find_player(self, board_id: i64, player: bytes) -> i64:
-        name: Buffer = Buffer(player)
+        name: Buffer = name_of(player)
         return self.find(hash_player(board_id, name, 0, name.size), board_id, name, 0, name.size)
 
     @cfunc

@@ -29,7 +29,7 @@ def tier_of(state: State, board: Board, player: bytes) -> str:
 def set_tier(writer: Writer, series: i64, player: bytes, tier: str, stamp: i64) -> None:
     """A tier that was decided later than `stamp` stays."""
     tiers: Board = writer.inner(TIERS, series, COUNTER_LAYOUT)
-    index: Index = writer.shards.index_of(tiers, player)
+    index: Index = writer.shards.index_of(player)
     found: i64 = index.find_player(tiers.id, player)
     if found == 0 or index.entries.word(found + STAMP_AT) < stamp:
         entry: Buffer = Buffer()
@@ -53,7 +53,7 @@ def take_seat(writer: Writer, board: Board, player: bytes) -> bytes:
 
 @ccall
 def move_between_tiers(writer: Writer, sealed: Board, player: bytes) -> None:
-    index: Index = writer.shards.index_of(sealed, player)
+    index: Index = writer.shards.index_of(player)
     found: i64 = index.find_player(sealed.id, player)
     league = league_of(index.entries, found) if found else None
     if league is None or writer.shards.extra_for(writer.shards.inner_board(ERASED, sealed.id), player) is not None:

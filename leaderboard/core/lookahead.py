@@ -5,12 +5,15 @@ from typing import Final
 import cython
 from cython import bint, cclass, cfunc, final, inline, longlong as i64
 
-from .buffer import Buffer
+from .buffer import Buffer, prefetch_object
 from .index import Index
+from .nodes import warm_bytes
+from .ranking import Ranking
 from .search import Search
 from .tree import Tree
 
 LOOKAHEAD_ITEMS: Final = 32
+WARMED_LIST_BYTES: Final = 2048
 
 
 @final
@@ -35,11 +38,13 @@ class Expected:
 @cclass
 class Lookahead:
     _items: list[Expected]
+    _lists: list[Ranking]
     _count: i64
     _searching: i64
 
     def __init__(self) -> None:
         self._items = []
+        self._lists = []
         self._count = self._searching = 0
 
     @cfunc
@@ -61,19 +66,34 @@ class Lookahead:
 
     @cfunc
     @inline
-    def expect_insert(self, number: i64, tree: Tree, board_id: i64, source: Buffer, at: i64) -> None:
-        """An insert is coming. `suggest`, with the same number, passes on the place found for it."""
-        item: Expected = self._item(number % LOOKAHEAD_ITEMS)
-        item.tree = tree
-        tree.begin_search(item.search, board_id, source, at)
-        item.searching = item.search.step()
-        self._searching += item.searching
+    def expect_entry(self, number: i64, index: Index, board_id: i64, hashed: i64, source: Buffer, at: i64) -> None:
+        """A write is coming. `suggest`, with the same number, passes on the place found for it."""
+        self.expect(index, hashed)
+        if index.ordered:
+            item: Expected = self._item(number % LOOKAHEAD_ITEMS)
+            item.tree = index.tree
+            index.tree.begin_search(item.search, board_id, source, at)
+            item.searching = item.search.step()
+            self._searching += item.searching
+
+    @cfunc
+    @inline
+    def expect_list(self, ranking: Ranking) -> None:
+        """A walk of its short list is coming."""
+        self._lists.append(ranking)
+        if cython.compiled:
+            prefetch_object(cython.cast(cython.p_void, ranking.memory))
 
     @cfunc
     def warm(self) -> None:
         """Start loading the expected entries, then their leaves, with the searches' steps between."""
         item: Expected
         number: i64
+        ranking: Ranking
+        if self._lists:
+            for ranking in self._lists:
+                warm_bytes(ranking.memory, 0, min(ranking.memory.size, WARMED_LIST_BYTES))
+            self._lists.clear()
         for number in range(self._count):
             item = self._items[number]
             item.at = item.index.table.guess(item.hashed)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import cython
-from cython import bint, ccall, cclass, declare, final, longlong as i64
+from cython import bint, ccall, cclass, cfunc, declare, final, longlong as i64
 
 from .buffer import Buffer
 from .entry import append_entry, entry_size, extra_of, player_of
-from .index import Index
 from .layout import Layout
 
 
@@ -62,13 +61,11 @@ class Members:
 @cython.no_gc
 @cclass
 class Ranked:
-    id = declare(i64, visibility="readonly")  # among those that share its index
     board_id = declare(i64, visibility="readonly")
     count = declare(i64, visibility="readonly")
     layout = declare(Layout, visibility="readonly")
 
-    def __init__(self, own_id: i64, board_id: i64, layout: Layout, count: i64) -> None:
-        self.id = own_id
+    def __init__(self, board_id: i64, layout: Layout, count: i64) -> None:
         self.board_id = board_id
         self.layout = layout
         self.count = count
@@ -83,7 +80,12 @@ class Ranked:
         raise TypeError("a bare Ranked holds no entries")
 
     @ccall
-    def index_of(self, player: bytes) -> Index:
+    def find(self, player: bytes) -> i64:
+        """The player's entry in `memory_of(player)`, or 0."""
+        raise TypeError("a bare Ranked holds no entries")
+
+    @cfunc
+    def memory_of(self, player: bytes) -> Buffer:
         raise TypeError("a bare Ranked holds no entries")
 
     @ccall
@@ -94,6 +96,5 @@ class Ranked:
         return self.count_before(probe, 0, 1, with_equals)
 
     def value_of(self, player: bytes) -> int | None:
-        index: Index = self.index_of(player)
-        at: i64 = index.find_player(self.id, player)
-        return self.layout.value_in(index.entries, at) if at else None
+        at: i64 = self.find(player)
+        return self.layout.value_in(self.memory_of(player), at) if at else None

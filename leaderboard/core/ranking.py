@@ -1,7 +1,7 @@
 """One board of the view: positions, ranks and pages.
 
-A small board lives in an index that its game's small boards share, and moves to one of its own
-as it grows. Positions start at 0 and never tie; ranks start at 1 and follow the board's rule.
+A small board is a short list, and moves to an index as it grows. Positions start at 0 and never
+tie; ranks start at 1 and follow the board's rule.
 """
 
 import itertools
@@ -13,6 +13,7 @@ from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong 
 from .buffer import Buffer
 from .earlier import Earlier
 from .entry import (
+    PLAYER_AT,
     SCORE_AT,
     STAMP_AT,
     TIES_BY_PLAYER,
@@ -20,21 +21,36 @@ from .entry import (
     append_bare,
     begin_entry,
     compare_entries,
+    entry_size,
     hash_entry,
+    hash_player,
+    name_of,
+    player_length,
     result_depth,
     subscores_at,
 )
 from .index import Index
 from .layout import DENSE_RANKS, ORDINAL_RANKS, Layout
 from .ranked import Members, Ranked
+from .short_list import (
+    SHORT_LIST_BYTES,
+    SHORT_LIST_ENTRIES,
+    entry_in_list,
+    find_in_list,
+    insert_in_list,
+    list_with_room,
+    place_in_list,
+    position_in_list,
+    remove_from_list,
+)
 
-SMALL_BOARD_ENTRIES: Final = 128
 NO_POSITION: Final = 0x7FFFFFFF
 # Changes after which a board that nobody has asked about stops working out where they fall.
 UNWATCHED_AFTER_CHANGES: Final = 65536
 
 ranking_serials = itertools.count()
 result_probe = declare(Buffer, Buffer())
+NO_ENTRIES = declare(Buffer, Buffer())
 
 
 @final
@@ -44,9 +60,9 @@ class Ranking(Ranked):
     """Every operation is O(log n), plus the entries that it returns."""
 
     serial = declare(i64, visibility="readonly")  # no other in this process has it
-    index = declare(Index, visibility="readonly")
+    memory: Buffer  # where the entries are, until the next write
+    index: Index | None
     earlier: list[Earlier] | None  # one for each export under way
-    _pool: Index
     # For dense ranks: one entry for each distinct result, whose stamp counts its players.
     _results: Index | None
     # Ticks, each with the lowest position changed in it or later. Both rise along the list.
@@ -55,71 +71,95 @@ class Ranking(Ranked):
     _lowest_change: i64
     _unwatched_changes: i64
 
-    def __init__(self, ranking_id: i64, board_id: i64, layout: Layout, pool: Index, expected: i64) -> None:
-        Ranked.__init__(self, ranking_id, board_id, layout, 0)
+    def __init__(self, board_id: i64, layout: Layout, expected: i64 = 0) -> None:
+        """One that expects many entries takes them unordered, until `sort`."""
+        Ranked.__init__(self, board_id, layout, 0)
         self.serial = next(ranking_serials)
         self._tick = self._lowest_change = self._unwatched_changes = 0
-        self._pool = pool
-        self._changes = self.earlier = None
-        self.index = Index(ranking_id, layout.floating, expected) if expected > SMALL_BOARD_ENTRIES else pool
-        self._results = None
+        self._changes = self.earlier = self._results = self.index = None
+        self.memory = NO_ENTRIES
+        if expected > SHORT_LIST_ENTRIES:
+            self._move_to_index(expected)
         self.redefine(layout)
 
     @ccall
     def sort(self, items: i64) -> bint:
-        """A large board is loaded unordered. True while it is not ready to be read."""
-        return self.index.sort(items) or (self._results is not None and self._results.sort(items))
+        """True while it is not ready to be read."""
+        return (self.index is not None and self.index.sort(items)) or (
+            self._results is not None and self._results.sort(items)
+        )
 
     # Changing
 
     @cfunc
     @inline
     def put(self, hashed: i64, source: Buffer, at: i64) -> None:
-        index: Index = self.index
-        found: i64 = index.find_entry(hashed, self.id, source, at)
+        found: i64 = self.find_entry(hashed, source, at)
         if found:
             self._note(found, -1)
         else:
             self.count += 1
-        self._note(index.replace(found, hashed, self.id, source, at), 1)
-        if index is self._pool and self.count > SMALL_BOARD_ENTRIES:
-            self._move_to(Index(self.id, self.layout.floating))
+        if self.index is not None:
+            self._note(self.index.replace(found, hashed, self.board_id, source, at), 1)
+        else:
+            self._put_in_list(found, source, at)
+
+    @cfunc
+    def _put_in_list(self, found: i64, source: Buffer, at: i64) -> None:
+        if found:
+            remove_from_list(self.memory, found)
+        needed: i64 = max(self.memory.size, 1) + entry_size(source, at)
+        if needed > self.memory.capacity:
+            self.memory = list_with_room(self.memory, needed + needed // 8)
+        self._note(insert_in_list(self.memory, source, at), 1)
+        if self.count > SHORT_LIST_ENTRIES or needed > SHORT_LIST_BYTES:
+            self._move_to_index(0).sort_now()
 
     @cfunc
     def remove(self, hashed: i64, source: Buffer, at: i64) -> None:
-        found: i64 = self.index.find_entry(hashed, self.id, source, at)
-        if found:
-            self._note(found, -1)
-            self.index.remove(found, hashed)
-            self.count -= 1
-            if self.index is not self._pool and self.index.ordered and self.count < SMALL_BOARD_ENTRIES // 4:
-                self._move_to(self._pool)
+        found: i64 = self.find_entry(hashed, source, at)
+        if found == 0:
+            return
+        self._note(found, -1)
+        self.count -= 1
+        if self.index is None:
+            remove_from_list(self.memory, found)
+            if 4 * self.memory.size < self.memory.capacity:
+                self.memory = list_with_room(self.memory, 2 * self.memory.size)
+            return
+        self.index.remove(found, hashed)
+        if (
+            self.index.ordered
+            and 4 * self.count < SHORT_LIST_ENTRIES
+            and 4 * self.index.arena.used_bytes() < SHORT_LIST_BYTES
+        ):
+            self._move_to_list()
+        else:
             self.index.compact_if_mostly_freed()
+            self.memory = self.index.entries
 
     @cfunc
-    def drop(self) -> None:
-        if self.index is self._pool:
-            self._move_to(None if self.earlier is None else Index(self.id, self.layout.floating))
-            self._pool.compact_if_mostly_freed()
+    def _move_to_index(self, expected: i64) -> Index:
+        index: Index = Index(self.board_id, self.layout.floating, expected)
+        at: i64 = 1
+        while at < self.memory.size:
+            index.put(self.board_id, self.memory, at)
+            at += entry_size(self.memory, at)
+        self.index, self.memory = index, index.entries
+        return index
 
     @cfunc
-    def _move_to(self, target: Index | None) -> None:
-        offsets: Buffer = self.offsets(0, self.count)
-        item: i64
-        for item in range(0, offsets.size, 8):
-            if target is not None:
-                target.put(self.id, self.index.entries, offsets.word(item))
-            self.index.discard(offsets.word(item))
-        if target is not None:
-            target.sort_now()
-            self.index = target
+    def _move_to_list(self) -> None:
+        listed: Buffer = list_with_room(NO_ENTRIES, 1)
+        listed.append(b"".join(self.members(0, self.count).packed()))
+        self.index, self.memory = None, listed
 
     @cfunc
     @inline
     def _note(self, at: i64, change: i64) -> None:
         if self._lowest_change:
             self._unwatched_changes += 1
-            if self.index is self._pool or self._unwatched_changes > UNWATCHED_AFTER_CHANGES:
+            if self.index is None or self._unwatched_changes > UNWATCHED_AFTER_CHANGES:
                 self._lowest_change = 0
             else:
                 self._lowest_change = min(self._lowest_change, self.index.tree.position_of(at))
@@ -128,11 +168,11 @@ class Ranking(Ranked):
         if self.earlier is not None:
             moment: Earlier
             for moment in self.earlier:
-                moment.note(self.index.entries, at, change)
+                moment.note(self.memory, at, change)
 
     @cfunc
     def _count_result(self, results: Index, at: i64, change: i64) -> None:
-        entries: Buffer = self.index.entries
+        entries: Buffer = self.memory
         size: i64 = 8 * self.layout.subscore_count
         result_probe.size = 0
         flags: i64 = self.layout.subscore_count | TIES_BY_PLAYER
@@ -140,10 +180,10 @@ class Ranking(Ranked):
         result_probe.append_from(entries, at + SCORE_AT, 8)
         result_probe.append_from(entries, subscores_at(entries, at), size)  # once as part of the id
         result_probe.append_from(entries, subscores_at(entries, at), size)
-        hashed: i64 = hash_entry(self.id, result_probe, 0)
-        found: i64 = results.find_entry(hashed, self.id, result_probe, 0)
+        hashed: i64 = hash_entry(self.board_id, result_probe, 0)
+        found: i64 = results.find_entry(hashed, self.board_id, result_probe, 0)
         if found == 0:
-            results.replace(0, hashed, self.id, result_probe, 0)
+            results.replace(0, hashed, self.board_id, result_probe, 0)
         elif results.entries.word(found + STAMP_AT) + change:
             results.entries.set_word(found + STAMP_AT, results.entries.word(found + STAMP_AT) + change)
         else:
@@ -182,72 +222,96 @@ class Ranking(Ranked):
 
     # Reading
 
+    @cfunc
+    @inline
+    def find_name(self, hashed: i64, name: Buffer, name_at: i64, length: i64) -> i64:
+        if self.index is None:
+            return find_in_list(self.memory, name, name_at, length)
+        return self.index.find(hashed, self.board_id, name, name_at, length)
+
+    @cfunc
+    @inline
+    def find_entry(self, hashed: i64, source: Buffer, at: i64) -> i64:
+        """The stored entry of the same player as this one."""
+        return self.find_name(hashed, source, at + PLAYER_AT, player_length(source, at))
+
     @ccall
     def find(self, player: bytes) -> i64:
-        """The player's entry in `index.entries`, or 0."""
-        return self.index.find_player(self.id, player)
+        """The player's entry in `memory`, or 0."""
+        name: Buffer = name_of(player)
+        return self.find_name(hash_player(self.board_id, name, 0, name.size), name, 0, name.size)
+
+    @cfunc
+    def memory_of(self, player: bytes) -> Buffer:
+        return self.memory
 
     @ccall
     def position_of(self, at: i64) -> i64:
-        return self.index.tree.position_of(at) - self.index.start_of(self.id)
+        return position_in_list(self.memory, at) if self.index is None else self.index.tree.position_of(at)
 
     @ccall
     def entry_at(self, position: i64) -> i64:
-        return self.index.tree.entry_at(self.index.start_of(self.id) + position)
+        if not 0 <= position < self.count:
+            raise IndexError(position)
+        return entry_in_list(self.memory, position) if self.index is None else self.index.tree.entry_at(position)
 
     @cfunc
     def offsets(self, start: i64, stop: i64) -> Buffer:
         offsets: Buffer = Buffer()
         offsets.reserve(8 * (stop - start))
-        first: i64 = self.index.start_of(self.id)
-        self.index.tree.copy_range(first + start, first + stop, offsets)
+        if self.index is not None:
+            self.index.tree.copy_range(start, stop, offsets)
+        elif start < stop:
+            at: i64 = self.entry_at(start)
+            end: i64 = self.entry_at(stop - 1)
+            while at <= end:
+                offsets.append_word(at)
+                at += entry_size(self.memory, at)
         return offsets
 
     @ccall
     def count_before(self, probe: Buffer, at: i64, depth: i64, with_equals: bint) -> i64:
-        return self.index.count_before(self.id, probe, at, depth, with_equals) - self.index.start_of(self.id)
+        if self.index is None:
+            return position_in_list(self.memory, place_in_list(self.memory, probe, at, depth, with_equals))
+        return self.index.count_before(self.board_id, probe, at, depth, with_equals)
 
     @ccall
     def members(self, start: i64, stop: i64) -> Members:
-        return Members(self.layout, self.index.entries, self.offsets(start, stop))
+        return Members(self.layout, self.memory, self.offsets(start, stop))
 
     def members_at(self, positions: list[int]) -> Members:
         offsets: Buffer = Buffer()
         for position in positions:
             offsets.append_word(self.entry_at(position))
-        return Members(self.layout, self.index.entries, offsets)
-
-    @ccall
-    def index_of(self, player: bytes) -> Index:
-        return self.index
+        return Members(self.layout, self.memory, offsets)
 
     def scan(self, cursor: i64, count: i64) -> tuple[int, Members]:
         """About `count` entries and the next cursor, or 0. A whole walk meets each entry that stays."""
-        if self.index is self._pool or count >= self.count:
+        if self.index is None or count >= self.count:
             return 0, self.members(0, self.count)
         stop: i64 = min(cursor + 1 + count * 0x7FFFFFFF // self.count, 0x7FFFFFFF)
         offsets: Buffer = Buffer()
         self.index.table.copy_between(cursor, stop, offsets)
-        return (stop + 1) & 0x7FFFFFFF, Members(self.layout, self.index.entries, offsets)
+        return (stop + 1) & 0x7FFFFFFF, Members(self.layout, self.memory, offsets)
 
     @ccall
     def rank_for(self, probe: Buffer, at: i64, depth: i64) -> i64:
         """The rank of a result that need not be on the board. Where ties are broken, it goes after them."""
         if self._results is not None:
-            return self._results.count_before(self.id, probe, at, depth, False) + 1
+            return self._results.count_before(self.board_id, probe, at, depth, False) + 1
         return self.count_before(probe, at, depth, self.layout.numbering == ORDINAL_RANKS) + 1
 
     @ccall
     def rank_of(self, at: i64) -> i64:
         if self.layout.numbering == ORDINAL_RANKS:
             return self.position_of(at) + 1
-        return self.rank_for(self.index.entries, at, result_depth(self.index.entries, at))
+        return self.rank_for(self.memory, at, result_depth(self.memory, at))
 
     @ccall
     def rank_of_copy(self, source: Buffer, at: i64) -> i64:
         """The rank that an entry would have in place of the same player's present one."""
-        entries: Buffer = self.index.entries
-        found: i64 = self.index.find_entry(hash_entry(self.id, source, at), self.id, source, at)
+        entries: Buffer = self.memory
+        found: i64 = self.find_entry(hash_entry(self.board_id, source, at), source, at)
         depth: i64 = WHOLE_ORDER if self.layout.numbering == ORDINAL_RANKS else result_depth(source, at)
         order: i64 = compare_entries(entries, found, source, at, depth) if found else 1
         if order == 0:
@@ -259,7 +323,7 @@ class Ranking(Ranked):
 
     @cfunc
     def _tie_stop(self, at: i64) -> i64:
-        return self.count_before(self.index.entries, at, result_depth(self.index.entries, at), True)
+        return self.count_before(self.memory, at, result_depth(self.memory, at), True)
 
     @ccall
     def count_ranked_above(self, rank: i64) -> i64:
@@ -279,7 +343,7 @@ class Ranking(Ranked):
             return None
         position: i64 = self.position_of(at)
         rank: i64 = position + 1 if self.layout.numbering == ORDINAL_RANKS else self.rank_of(at)
-        return position, self.layout.unpack(self.index.entries, at, rank)
+        return position, self.layout.unpack(self.memory, at, rank)
 
     def expect(self, players: list[bytes]) -> None:
         """Only an archive gains from knowing ahead."""
@@ -293,7 +357,7 @@ class Ranking(Ranked):
         for item in range(0, offsets.size, 8):
             if item:
                 rank = self.next_rank(offsets.word(item - 8), offsets.word(item), rank, start + item // 8)
-            found.append(self.layout.unpack(self.index.entries, offsets.word(item), rank))
+            found.append(self.layout.unpack(self.memory, offsets.word(item), rank))
         return found
 
     def stored(self, start: i64, stop: i64) -> list[tuple[int, bytes]]:
@@ -304,7 +368,7 @@ class Ranking(Ranked):
     @cfunc
     def next_rank(self, previous: i64, at: i64, previous_rank: i64, position: i64) -> i64:
         """The rank of the entry at a position, given the one before it."""
-        entries: Buffer = self.index.entries
+        entries: Buffer = self.memory
         if self.layout.numbering == ORDINAL_RANKS:
             return position + 1
         if compare_entries(entries, previous, entries, at, result_depth(entries, at)) == 0:
@@ -315,16 +379,16 @@ class Ranking(Ranked):
     def place_at(self, position: i64) -> bytes:
         """The entry at a position without its extra: a place in the order, for a cursor."""
         place: Buffer = Buffer()
-        append_bare(place, self.index.entries, self.entry_at(position))
+        append_bare(place, self.memory, self.entry_at(position))
         return place.read(0, place.size)
 
     @ccall
     def value_at(self, position: i64) -> i64:
-        return self.layout.value_in(self.index.entries, self.entry_at(position))
+        return self.layout.value_in(self.memory, self.entry_at(position))
 
     @ccall
     def size_in_bytes(self) -> i64:
-        own: i64 = 0 if self.index is self._pool else self.index.size_in_bytes()
+        own: i64 = self.memory.capacity if self.index is None else self.index.size_in_bytes()
         return own + (0 if self._results is None else self._results.size_in_bytes())
 
     @cfunc
@@ -335,9 +399,9 @@ class Ranking(Ranked):
         if layout.numbering != DENSE_RANKS:
             self._results = None
         elif self._results is None:
-            self._results = Index(self.id, layout.floating)
+            self._results = Index(self.board_id, layout.floating)
             at: i64
-            if self.index is self._pool:
+            if self.index is None:
                 for at in range(self.count):
                     self._count_result(self._results, self.entry_at(at), 1)
             else:
@@ -345,5 +409,5 @@ class Ranking(Ranked):
                 while at:
                     self._count_result(self._results, at, 1)
                     at = self.index.arena.following(at)
-            if self.index.ordered:
+            if self.index is None or self.index.ordered:
                 self._results.sort_now()

@@ -13,7 +13,6 @@ from leaderboard.errors import DamagedData
 from .board import Board
 from .buffer import Buffer
 from .entry import extra_of, hash_entry
-from .index import Index
 from .lookahead import LOOKAHEAD_ITEMS, Lookahead
 from .records import CHANGE, IGNORED, REMOVED, SMALLEST_RECORD_BYTES, SUBMITTED, TOMBSTONE, head_size, record_size
 from .state import State
@@ -121,16 +120,21 @@ class Replay:
         records: Buffer = self._records
         self._warmed = min(self._applied + LOOKAHEAD_ITEMS, self.count)
         ordinal: i64
+        board: Board | None
+        if self._state.directory.is_large():
+            for ordinal in range(self._applied, self._warmed):
+                self._state.directory.expect_id(records.u32((self._order.word(16 * ordinal) >> 8) - 4))
+            for ordinal in range(self._applied, self._warmed):
+                board = self._board_of(self._order.word(16 * ordinal) >> 8)
+                if board is not None:
+                    board.warm()
         for ordinal in range(self._applied, self._warmed):
             if self._order.u8(16 * ordinal) == IGNORED:
                 continue
             at: i64 = self._order.word(16 * ordinal) >> 8
             hashed: i64 = hash_entry(records.u32(at - 4), records, at)
             self._order.set_word(16 * ordinal + 8, hashed)
-            board: Board | None = self._board_of(at)
+            board = self._board_of(at)
             if board is not None:
-                index: Index = self._state.index_for(board, records, at)
-                self._lookahead.expect(index, hashed)
-                if index.ordered:
-                    self._lookahead.expect_insert(ordinal, index.tree, board.id, records, at)
+                self._state.expect(self._lookahead, ordinal, board, hashed, records, at)
         self._lookahead.warm()

@@ -183,13 +183,22 @@ class Call:
     @cfunc
     @inline
     def _keyed_board(self, parser: Parser, state: State) -> Board | None:
+        return state.as_of_now(self._listed_board(parser, state))
+
+    @cfunc
+    @inline
+    def _listed_board(self, parser: Parser, state: State) -> Board | None:
+        """Whatever the clock says: on the shards, heeding it can log an expiry."""
         if not (
             self._board_state is state and self._board_changes == state.changes and parser.is_argument(1, self._key)
         ):
-            self._key.wrap(parser.argument(1))
-            self._board = state.board(parser.argument(1))
+            self._board = state.directory.named_in(parser.source, parser.at(1), parser.length(1))
             self._board_changes = state.changes
-            self._board_state = None if self._board is not None and self._board.due_at else state
+            self._board_state = None
+            if self._board is not None:
+                self._board_state = state
+                self._key.size = 0
+                self._key.append_from(parser.source, parser.at(1), parser.length(1))
         return self._board
 
     @cfunc
@@ -207,12 +216,7 @@ class Call:
         member: i64 = 3 if command.needs == WRITES else 2
         if parser.count != member + 1:
             return
-        # Not `_keyed_board` alone: on the shards, looking a key up can log its expiry.
-        if self._board_state is not state or not parser.is_argument(1, self._key):
-            board: Board | None = state._names.get(parser.argument(1))
-            if board is None or board.due_at:
-                return
-        board = self._keyed_board(parser, state)
+        board: Board | None = self._listed_board(parser, state)
         if board is not None:
             hashed: i64 = hash_player(board.id, parser.source, parser.at(member), parser.length(member))
             self._hashes.set_word(at, board.id)
@@ -220,6 +224,8 @@ class Call:
             if command.needs == WRITES:
                 shards: Shards = state  # type: ignore[assignment]
                 lookahead.expect(shards.shard(shard_of(parser.source, parser.at(3), parser.length(3))).index, hashed)
+            elif board.ranking.index is None:
+                lookahead.expect_list(board.ranking)
             else:
                 lookahead.expect(board.ranking.index, hashed)
 
@@ -244,7 +250,7 @@ class Call:
             self.reply.null(with_score)
             return
         ranking: Ranking = board.ranking
-        at: i64 = ranking.index.find(self._hash(board, 2), board.id, parser.source, parser.at(2), parser.length(2))
+        at: i64 = ranking.find_name(self._hash(board, 2), parser.source, parser.at(2), parser.length(2))
         if at == 0:
             self.reply.null(with_score)
             return
@@ -255,7 +261,7 @@ class Call:
             best_first: bint = (command.builtin == ZREVRANK) == (board.layout.inversion != 0)
             self.reply.integer(position if best_first else ranking.count - 1 - position)
         if command.builtin == ZSCORE or with_score:
-            self.reply.score(board.layout, board.layout.value_in(ranking.index.entries, at))
+            self.reply.score(board.layout, board.layout.value_in(ranking.memory, at))
 
     @cfunc
     def _zadd(self) -> None:

@@ -21,6 +21,7 @@ from .resp_call import ALONE, LOCAL, READS, TRANSACTS, WRITES_BY_ORDER, Call, Co
 from .resp_parser import Parser
 from .resp_reply import Reply
 from .shards import Shards, Watch
+from .state import State
 from .view import View
 from .writer import Writer
 
@@ -231,17 +232,32 @@ class Pipeline:
     def _warm(self) -> None:
         parser: Parser = self.parser
         self.call.begin_window()
-        if parser.commands > 1 and self._queued is None:
-            number: i64
+        if parser.commands == 1 or self._queued is not None or self._view is None:
+            return
+        number: i64
+        command: Command | None
+        if self._view.directory.is_large():
             for number in range(parser.commands):
                 parser.select(number)
-                command: Command | None = self._look_up()
-                if command is not None and command.needs == READS:
-                    self.call.expect(command, parser, None if self.wrote else self._view, shared_lookahead)
-                else:
-                    shards: Shards | None = None if self._writer is None else self._writer.shards
-                    self.call.expect(command, parser, shards, shared_lookahead)
-            shared_lookahead.warm()
+                state: State | None = self._state_for(self._look_up())
+                if state is not None and parser.count > 1:
+                    state.directory.expect_name(parser.source, parser.at(1), parser.length(1))
+            self._view.directory.warm_names()
+            if self._writer is not None:
+                self._writer.shards.directory.warm_names()
+        for number in range(parser.commands):
+            parser.select(number)
+            command = self._look_up()
+            self.call.expect(command, parser, self._state_for(command), shared_lookahead)
+        shared_lookahead.warm()
+
+    @cfunc
+    @inline
+    def _state_for(self, command: Command | None) -> State | None:
+        """What it would run on now."""
+        if command is not None and command.needs == READS:
+            return None if self.wrote else self._view
+        return None if self._writer is None else self._writer.shards
 
     @cfunc
     @inline

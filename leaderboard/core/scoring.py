@@ -22,7 +22,7 @@ def attempts_used(writer: Writer, board: Board, player: bytes) -> i64:
     attempts: Board | None = writer.shards.inner_board(ATTEMPTS, board.id)
     if attempts is None:
         return 0
-    index: Index = writer.shards.index_of(attempts, player)
+    index: Index = writer.shards.index_of(player)
     at: i64 = index.find_player(attempts.id, player)
     return attempts.layout.value_in(index.entries, at) if at else 0
 
@@ -97,4 +97,4 @@ def use_attempt(writer: Writer, board: Board, player: bytes) -> i64:
 @ccall
 def trim(writer: Writer, board: Board) -> None:
     while 0 < board.layout.max_entries < board.count:
-        writer.discard(board, player_of(board.ranking.index.entries, board.ranking.entry_at(board.count - 1)))
+        writer.discard(board, player_of(board.ranking.memory, board.ranking.entry_at(board.count - 1)))

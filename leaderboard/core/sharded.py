@@ -4,7 +4,7 @@ import cython
 from cython import bint, ccall, cclass, cfunc, final, longlong as i64
 
 from .buffer import Buffer
-from .entry import SHARD_COUNT, WHOLE_ORDER, compare_entries, shard_of
+from .entry import SHARD_COUNT, WHOLE_ORDER, compare_entries, name_of, shard_of
 from .index import Index
 from .layout import Layout
 from .ranked import Members, Ranked
@@ -19,19 +19,27 @@ class ShardedRanking(Ranked):
     _indexes: list[Index]
 
     def __init__(self, board_id: i64, layout: Layout, count: i64, indexes: list[Index]) -> None:
-        Ranked.__init__(self, board_id, board_id, layout, count)
+        Ranked.__init__(self, board_id, layout, count)
         self._indexes = indexes
 
+    @cfunc
+    def _index_of(self, player: bytes) -> Index:
+        return self._indexes[shard_of(name_of(player), 0, len(player))]
+
     @ccall
-    def index_of(self, player: bytes) -> Index:
-        return self._indexes[shard_of(Buffer(player), 0, len(player))]
+    def find(self, player: bytes) -> i64:
+        return self._index_of(player).find_player(self.board_id, player)
+
+    @cfunc
+    def memory_of(self, player: bytes) -> Buffer:
+        return self._index_of(player).entries
 
     @ccall
     def count_before(self, probe: Buffer, at: i64, depth: i64, with_equals: bint) -> i64:
         count: i64 = 0
         index: Index
         for index in self._indexes:
-            count += index.count_before(self.id, probe, at, depth, with_equals) - index.start_of(self.id)
+            count += index.count_before(self.board_id, probe, at, depth, with_equals) - index.start_of(self.board_id)
         return count
 
     @ccall
@@ -40,12 +48,12 @@ class ShardedRanking(Ranked):
         ends: Buffer = Buffer()
         index: Index
         for index in self._indexes:
-            firsts.append_word(index.start_of(self.id))
-            ends.append_word(index.start_of(self.id + 1))
+            firsts.append_word(index.start_of(self.board_id))
+            ends.append_word(index.start_of(self.board_id + 1))
         firsts = self._cut(firsts, ends, start)
         ends = self._cut(firsts, ends, stop - start)
 
-        merged: Index = Index(self.id, self.layout.floating, stop - start)
+        merged: Index = Index(self.board_id, self.layout.floating, stop - start)
         offsets: Buffer = Buffer()
         shard: i64
         item: i64
@@ -54,7 +62,7 @@ class ShardedRanking(Ranked):
             offsets.size = 0
             index.tree.copy_range(firsts.word(8 * shard), ends.word(8 * shard), offsets)
             for item in range(0, offsets.size, 8):
-                merged.put(self.id, index.entries, offsets.word(item))
+                merged.put(self.board_id, index.entries, offsets.word(item))
         merged.sort_now()
         offsets.size = 0
         merged.tree.copy_range(0, stop - start, offsets)

@@ -15,10 +15,11 @@ from leaderboard.errors import Conflict, MemoryFull
 
 from .board import ERASED, SEALED, SHADOW, SHADOW_ID_BIT, STEP, Board
 from .buffer import Buffer
-from .entry import PLAYER_AT, SHARD_COUNT, entry_size, hash_entry, player_length, shard_of
+from .entry import PLAYER_AT, SHARD_COUNT, entry_size, extra_of, hash_entry, name_of, player_length, shard_of
 from .groups import Groups
 from .index import SHARED, Index
 from .layout import RULED, Layout
+from .lookahead import Lookahead
 from .periods import begin_period, drop_board, end_period
 from .ranked import Ranked
 from .ranking import Ranking
@@ -96,12 +97,20 @@ class Shards(State):
         return self._shards[shard_of(source, at + PLAYER_AT, player_length(source, at))]
 
     @cfunc
-    def index_for(self, board: Board, source: Buffer, at: i64) -> Index:
-        return self.shard_for(source, at).index
+    def expect(self, lookahead: Lookahead, number: i64, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
+        lookahead.expect_entry(number, self.shard_for(source, at).index, board.id, hashed, source, at)
 
     @ccall
-    def index_of(self, board: Board, player: bytes) -> Index:
-        return self.shard(shard_of(Buffer(player), 0, len(player))).index
+    def index_of(self, player: bytes) -> Index:
+        return self.shard(shard_of(name_of(player), 0, len(player))).index
+
+    @ccall
+    def extra_for(self, board: Board | None, player: bytes) -> bytes | None:
+        if board is None or board.count == 0:
+            return None
+        index: Index = self.index_of(player)
+        at: i64 = index.find_player(board.id, player)
+        return extra_of(index.entries, at) if at else None
 
     @cfunc
     def put(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
@@ -115,7 +124,7 @@ class Shards(State):
         if board.ranking is not None:
             board.ranking.put(hashed, source, at)
         if board.groups is not None:
-            board.groups.follow(index.entries, found, source, at, False)
+            board.groups.follow(index.entries, found, hashed, source, at, False)
         return index.replace(found, hashed, board.id, source, at)
 
     @cfunc
@@ -126,7 +135,7 @@ class Shards(State):
             if board.ranking is not None:
                 board.ranking.remove(hashed, source, at)
             if board.groups is not None:
-                board.groups.follow(index.entries, found, source, at, True)
+                board.groups.follow(index.entries, found, hashed, source, at, True)
             index.remove(found, hashed)
             board.count -= 1
 
@@ -163,9 +172,7 @@ class Shards(State):
     @cfunc
     def _rank_here(self, board: Board) -> None:
         """For a board that is listed or trimmed too often to ask the 64 shards."""
-        pool: Index = Index(SHARED)
-        pool.sort_now()
-        board.ranking = Ranking(board.id, board.id, board.layout, pool, 0)
+        board.ranking = Ranking(board.id, board.layout)
         shard: Shard
         for shard in self._shards if board.count else ():
             at: i64 = shard.index.arena.following(0)
@@ -194,7 +201,7 @@ class Shards(State):
         return end_period(self, board, board.period.ends_at)
 
     def due(self, work: i64, most: i64) -> list[Board]:
-        return [self._boards[board_id] for due_at, board_id in self._due[work][:most] if due_at <= self.now]
+        return [self.directory.boards[board_id] for due_at, board_id in self._due[work][:most] if due_at <= self.now]
 
     def next_due(self, after: i64 = 0) -> int:
         """The next time that the game needs an owner even if nobody calls, or 0."""
@@ -295,7 +302,7 @@ class Shards(State):
         if layout.kind == RULED:
             return begin_period(self, name, layout, None)
         self.change(BoardState(self.next_board_id(), name, layout.stored_rules, layout.kind))
-        return self._names[name]
+        return self.directory.boards[self.last_board_id]
 
     @cfunc
     def create_inner(self, role: i64, parent: i64, number: i64, layout: Layout, expires_at: i64) -> Board:
@@ -303,7 +310,7 @@ class Shards(State):
         self.change(
             BoardState(board_id, b"", layout.stored_rules, layout.kind, expires_at, None, (role, parent, number))
         )
-        return self._boards[board_id]
+        return self.directory.boards[board_id]
 
     @ccall
     def redefine(self, board: Board, name: bytes, layout: Layout, expires_at: i64) -> None:
@@ -340,14 +347,12 @@ class Shards(State):
         """Append about `size` bytes of a shard's entries as records. Returns where to go on, or 0."""
         index: Index = self.shard(number).index
         ordinal: i64 = 0
-        live_id: i64 = 0
         while target.size < size:
             after = index.arena.following(after)
             if after == 0:
                 break
             board_id: i64 = index.arena.board_of(after)
-            if board_id == live_id or board_id in self._boards:
-                live_id = board_id
+            if self.directory.with_id(board_id) is not None:
                 begin_record(target, ordinal, AMENDED, board_id)
                 target.append_from(index.entries, after, entry_size(index.entries, after))
                 ordinal += 1
@@ -356,17 +361,12 @@ class Shards(State):
     def sweep(self, number: i64, after: i64) -> int:
         """Free some of a shard's entries of dropped boards. Returns where to go on, or 0."""
         index: Index = self.shard(number).index
-        board_id: i64 = 0
-        is_live: bint = False
         _: i64
         for _ in range(SWEPT_ENTRIES // 8 if index.ordered else SWEPT_ENTRIES):
             after = index.arena.following(after)
             if after == 0:
                 break
-            if index.arena.board_of(after) != board_id:
-                board_id = index.arena.board_of(after)
-                is_live = board_id in self._boards
-            if not is_live:
+            if self.directory.with_id(index.arena.board_of(after)) is None:
                 index.discard(after)
         return after
 

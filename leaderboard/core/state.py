@@ -9,9 +9,10 @@ from leaderboard.changes import BoardDropped, BoardState, Change, KeyRevoked, Ke
 
 from .board import HIDDEN, NAMED, SHADOW_ID_BIT, Board
 from .buffer import Buffer
+from .directory import Directory
 from .entry import extra_of
-from .index import Index
 from .layout import layout_for
+from .lookahead import Lookahead
 from .ranked import Ranked
 
 NO_BOARDS: dict[int, Board] = {}
@@ -19,8 +20,7 @@ NO_BOARDS: dict[int, Board] = {}
 
 @cclass
 class State:
-    _boards: dict[int, Board]
-    _names: dict[bytes, Board]
+    directory: Directory
     _inner: dict[int, dict[int, Board]]  # by parent and role, then by number
     _keys: dict[str, KeyState]
     _clock: Callable[[], int]
@@ -32,8 +32,7 @@ class State:
 
     def __init__(self, clock: Callable[[], int]) -> None:
         self._clock = clock
-        self._boards = {}
-        self._names = {}
+        self.directory = Directory()
         self._inner = {}
         self._keys = {}
         self.hidden = None
@@ -41,14 +40,19 @@ class State:
 
     @ccall
     def board(self, name: bytes) -> Board | None:
-        board: Board | None = self._names.get(name)
+        return self.as_of_now(self.directory.named(name))
+
+    @cfunc
+    @inline
+    def as_of_now(self, board: Board | None) -> Board | None:
+        """What has this named board's name, once the clock is heeded."""
         if board is not None and board.due_at and board.due_at <= self.milliseconds():
             return self.board_due(board)
         return board
 
     @ccall
     def board_by_id(self, board_id: i64) -> Board | None:
-        return self._boards.get(board_id)
+        return self.directory.with_id(board_id)
 
     @ccall
     def inner_boards(self, role: i64, parent: i64) -> dict[int, Board]:
@@ -63,13 +67,15 @@ class State:
         return self._clock() // 1000000
 
     def board_count(self) -> int:
-        return len(self._names)
+        return len(self.directory.names)
 
     def board_ids(self) -> list[int]:
-        return list(self._boards)
+        return list(self.directory.boards)
 
     def named_boards(self) -> list[Board]:
-        return list(self._names.values())
+        return [
+            board for board in self.directory.boards.values() if board.role == NAMED and self._holder(board) is board
+        ]
 
     def keys(self) -> dict[str, KeyState]:
         return self._keys
@@ -79,9 +85,8 @@ class State:
         """None if the player has no entry there."""
         if board is None or board.count == 0:
             return None
-        index: Index = self.index_of(board, player)
-        at: i64 = index.find_player(board.id, player)
-        return extra_of(index.entries, at) if at else None
+        at: i64 = board.ranking.find(player)
+        return extra_of(board.ranking.memory, at) if at else None
 
     @ccall
     def is_hidden(self, player: bytes) -> bint:
@@ -92,7 +97,7 @@ class State:
         yield Totals(self.last_board_id, self.entry_count())
         yield from list(self._keys.values())
         for board_id in self.board_ids():
-            board = self._boards.get(board_id)
+            board = self.directory.with_id(board_id)
             if board is not None:
                 yield board.state()
 
@@ -101,9 +106,10 @@ class State:
         board: Board | None
         self.changes += 1
         if type(change) is BoardState:
-            board = self._boards.get(change.id)
+            board = self.directory.with_id(change.id)
             if board is None:
-                board = self._boards[change.id] = Board(change.id)
+                board = Board(change.id)
+                self.directory.add(board)
                 self.last_board_id = max(self.last_board_id, board.id & ~SHADOW_ID_BIT)
             else:
                 self._unlist(board)
@@ -111,9 +117,10 @@ class State:
             self._list(board)
             self.board_defined(board, change.size)
         elif type(change) is BoardDropped:
-            board = self._boards.pop(change.id, None)
+            board = self.directory.with_id(change.id)
             if board is not None:
                 self._unlist(board)
+                self.directory.remove(board)
                 self.board_dropped(board)
         elif type(change) is KeyState:
             self._keys[change.id] = change
@@ -128,7 +135,7 @@ class State:
     @inline
     def _holder(self, board: Board) -> Board | None:
         if board.role == NAMED:
-            return self._names.get(board.name)
+            return self.directory.named(board.name)
         return self.inner_boards(board.role, board.parent).get(board.number)
 
     @cfunc
@@ -139,7 +146,7 @@ class State:
             self._unlist(holder)
         self.timed_boards += board.due_at != 0
         if board.role == NAMED:
-            self._names[board.name] = board
+            self.directory.add_name(board)
         else:
             self._inner.setdefault(board.parent << 4 | board.role, {})[board.number] = board
             self.hidden = self.inner_board(HIDDEN, 0)
@@ -149,7 +156,7 @@ class State:
         if self._holder(board) is not board:
             return
         if board.role == NAMED:
-            del self._names[board.name]
+            self.directory.remove_name(board)
         elif len(self.inner_boards(board.role, board.parent)) > 1:
             del self.inner_boards(board.role, board.parent)[board.number]
         else:
@@ -186,19 +193,15 @@ class State:
 
     @cfunc
     def holder_of_entries(self, board_id: i64) -> Board | None:
-        return self._boards.get(board_id)
+        return self.directory.with_id(board_id)
 
     @ccall
     def ranked(self, board: Board) -> Ranked:
         return board.ranking
 
-    @ccall
-    def index_of(self, board: Board, player: bytes) -> Index:
-        return board.ranking.index
-
     @cfunc
-    def index_for(self, board: Board, source: Buffer, at: i64) -> Index:
-        return board.ranking.index
+    def expect(self, lookahead: Lookahead, number: i64, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
+        """This entry is about to be put or removed."""
 
     @cfunc
     def put(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:

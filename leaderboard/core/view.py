@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cython import bint, cclass, cfunc, declare, final, longlong as i64
+from cython import bint, cclass, cfunc, final, inline, longlong as i64
 from sortedcontainers import SortedList
 
 from .board import NAMED, SEALED, STEP, Board
 from .buffer import Buffer
 from .groups import Groups
-from .index import SHARED, Index
 from .layout import HASH
-from .ranking import SMALL_BOARD_ENTRIES, Ranking
+from .lookahead import Lookahead
+from .ranking import Ranking
 from .state import State
 
 
@@ -22,19 +22,16 @@ class View(State):
     _sorted_names: Any
     _sorted_ids: Any
     _loading: list[Ranking] | None
-    _changed: set[int] | None
-    _last_changed_id: i64
-    pool = declare(Index, visibility="readonly")
+    _changed: list[int] | None
+    _round: i64  # of `take_changed`
 
     def __init__(self, clock: Callable[[], int]) -> None:
         State.__init__(self, clock)
-        self.pool = Index(SHARED)
-        self.pool.sort_now()
         self._sorted_names = SortedList()
         self._sorted_ids = SortedList()
         self._loading = []
         self._changed = None
-        self._last_changed_id = 0
+        self._round = 0
 
     def finish_loading(self, items: i64) -> bool:
         """Order the boards that were loaded, a step at a time. True while there is more."""
@@ -55,24 +52,24 @@ class View(State):
 
     def track_changes(self, wanted: bool) -> None:
         """Start or stop noting which boards change. At the start, all count as changed."""
-        self._changed = None
-        if wanted:
-            self._changed = {board.id for board in self._names.values() if board.layout.kind != HASH}
+        self._round += 1
+        self._changed = [board.id for board in self.named_boards() if board.layout.kind != HASH] if wanted else None
 
     def take_changed(self) -> list[int]:
-        self._last_changed_id = 0
         if not self._changed:
             return []
-        changed, self._changed = self._changed, set()
-        return list(changed)
+        self._round += 1
+        changed, self._changed = self._changed, []
+        return changed
 
     @cfunc
+    @inline
     def _note_change(self, board: Board) -> None:
         board.count = board.ranking.count
-        if self._changed is not None and board.id != self._last_changed_id:
-            self._last_changed_id = board.id
+        if board.noted_in != self._round and self._changed is not None:
+            board.noted_in = self._round
             if board.layout.kind != HASH and board.role <= SEALED:
-                self._changed.add(board.id)
+                self._changed.append(board.id)
 
     @cfunc
     def board_defined(self, board: Board, size: i64) -> None:
@@ -87,8 +84,8 @@ class View(State):
                 if board.groups is not None:
                     board.groups.redefine(board.layout)
         else:
-            board.ranking = Ranking(board.id, board.id, board.layout, self.pool, 0 if self._loading is None else size)
-            if self._loading is not None and board.ranking.index is not self.pool:
+            board.ranking = Ranking(board.id, board.layout, 0 if self._loading is None else size)
+            if self._loading is not None and board.ranking.index is not None:
                 self._loading.append(board.ranking)
         rules = board.layout.rules
         if board.groups is None and board.role <= SEALED and (rules.segments or rules.leagues):
@@ -98,7 +95,6 @@ class View(State):
     @cfunc
     def board_dropped(self, board: Board) -> None:
         if board.role < STEP:
-            board.ranking.drop()
             self._note_change(board)
 
     @cfunc
@@ -109,15 +105,22 @@ class View(State):
 
     @cfunc
     def holder_of_entries(self, board_id: i64) -> Board | None:
-        board: Board | None = self._boards.get(board_id)
+        board: Board | None = self.directory.with_id(board_id)
         return None if board is None or board.role >= STEP else board
+
+    @cfunc
+    def expect(self, lookahead: Lookahead, number: i64, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
+        if board.ranking.index is None:
+            lookahead.expect_list(board.ranking)
+        else:
+            lookahead.expect_entry(number, board.ranking.index, board.id, hashed, source, at)
 
     @cfunc
     def put(self, board: Board, hashed: i64, source: Buffer, at: i64) -> None:
         if board.groups is not None:
             self._regroup(board, hashed, source, at, False)
         board.ranking.put(hashed, source, at)
-        if self._loading is not None and board.ranking.count > SMALL_BOARD_ENTRIES and board.ranking.index.ordered:
+        if self._loading is not None and board.ranking.index is not None and board.ranking.index.ordered:
             board.ranking.index.forget_order()
             self._loading.append(board.ranking)
         self._note_change(board)
@@ -131,5 +134,5 @@ class View(State):
 
     @cfunc
     def _regroup(self, board: Board, hashed: i64, source: Buffer, at: i64, removed: bint) -> None:
-        index: Index = board.ranking.index
-        board.groups.follow(index.entries, index.find_entry(hashed, board.id, source, at), source, at, removed)
+        found: i64 = board.ranking.find_entry(hashed, source, at)
+        board.groups.follow(board.ranking.memory, found, hashed, source, at, removed)

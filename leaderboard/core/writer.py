@@ -353,9 +353,9 @@ class Writer:
             if board_id < 0:  # a board was made
                 self.shards.apply_change(BoardDropped(-board_id))
             elif existed:
-                self.shards.put(self.shards._boards[board_id], hash_entry(board_id, undo, at), undo, at)
+                self.shards.put(self.shards.directory.boards[board_id], hash_entry(board_id, undo, at), undo, at)
             else:
-                self.shards.remove(self.shards._boards[board_id], hash_entry(board_id, undo, at), undo, at)
+                self.shards.remove(self.shards.directory.boards[board_id], hash_entry(board_id, undo, at), undo, at)
             self.shards.buffered_records -= 1
             self.shards.buffered_bytes -= log.size - undo.word(undo.size - 8)
             log.size = undo.word(undo.size - 8)

@@ -70,7 +70,7 @@ class _ArchivedRanking(Ranked):
         self._group = group
         self._expected: dict[bytes, asyncpg.Record | None] = {}
         total = archive.total if not group else last["total"] if (last := self._last()) else 0
-        super().__init__(0, archive.board_id, archive.layout, total)
+        super().__init__(archive.board_id, archive.layout, total)
 
     def _rows(self, name: str, *arguments: Any) -> list[asyncpg.Record]:
         return self._archive.rows(name, self._group, *arguments)
