@@ -29,6 +29,7 @@ SCAN_WORDS: Final = 64
 
 @final
 @cython.no_gc
+@cython.freelist(16)
 @cclass
 class Buffer:
     """Zeroed bytes that grow on request. `size` is where the next append goes."""
@@ -51,7 +52,9 @@ class Buffer:
     def _point_at(self, memory: Any) -> None:
         self._memory = memory
         self.capacity = len(memory)
-        if cython.compiled:
+        if cython.compiled and type(memory) is bytes:
+            self._base = cast(bytes, memory)
+        elif cython.compiled:
             exported = declare(cython.Py_buffer)  # type: ignore[attr-defined]
             PyObject_GetBuffer(memory, address(exported), 0)
             self._base = cast(cython.p_uchar, exported.buf)
@@ -185,6 +188,14 @@ class Buffer:
         if cython.compiled:
             return cast(bytes, PyBytes_FromStringAndSize(cast(cython.p_char, address(self._base[at])), length))
         return bytes(self._memory[at : at + length])
+
+    @cfunc
+    def text(self, at: i64, length: i64) -> str:
+        """Bytes that are not UTF-8 show as escapes."""
+        self._check(at, length)
+        if cython.compiled:
+            return cast(str, cast(cython.p_char, self._base)[at : at + length].decode("utf-8", "backslashreplace"))
+        return self.read(at, length).decode("utf-8", "backslashreplace")
 
     @cfunc
     @inline

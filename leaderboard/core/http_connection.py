@@ -42,9 +42,11 @@ class HttpHub:
     _tasks: set[asyncio.Task[Any]]
     _head: Buffer
 
-    def __init__(self, handle: Callable[[Request], Any], refuse: Callable[[Problem], Any], budget: BodyBudget) -> None:
+    def __init__(
+        self, handle: Callable[[Request], Any], refuse: Callable[[Problem], Any], budget: BodyBudget, outbox: Outbox
+    ) -> None:
         self.connections = set()
-        self.outbox = Outbox(asyncio.get_running_loop().call_soon)
+        self.outbox = outbox
         self.answering = self.seconds = 0
         self.closing = False
         self.common_headers = b""

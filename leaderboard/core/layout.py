@@ -7,7 +7,7 @@ the double's bits put in order. Its *key* is the value, inverted if higher is be
 import math
 import re
 import reprlib
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Final
@@ -23,11 +23,27 @@ from leaderboard.rules import NULL, Rules
 from leaderboard.schedule import Schedule, duration
 
 from .buffer import Buffer, bits_of, double_of
-from .entry import HAS_TAGS, SCORE_AT, STAMP_AT, TIES_BY_PLAYER, TIES_REVERSED, extra_of, player_of, subscores_at
+from .entry import (
+    HAS_TAGS,
+    PLAYER_AT,
+    SCORE_AT,
+    STAMP_AT,
+    TIES_BY_PLAYER,
+    TIES_REVERSED,
+    extra_of,
+    player_length,
+    subscores_at,
+)
 from .tags import read_tags, tier_and_number
 
+if cython.compiled:  # a fifth of the constructor's time
+    from cython.cimports.cpython.datetime import import_datetime, timedelta_new
+
+    import_datetime()
+else:
+    from datetime import timedelta as timedelta_new
+
 ORDINAL_RANKS: Final = 0
-SHARED_RANKS: Final = 1
 DENSE_RANKS: Final = 2
 
 # Kinds of board. The last two are made over the Redis protocol, and are gone when empty.
@@ -60,7 +76,8 @@ def double_of_value(value: i64) -> double:
 
 @ccall
 def time_of(stamp: i64) -> Any:
-    return UNIX_EPOCH + timedelta(0, stamp // 1000000000, stamp % 1000000000 // 1000)
+    seconds: i64 = stamp // 1000000000
+    return UNIX_EPOCH + timedelta_new(seconds // 86400, seconds % 86400, stamp % 1000000000 // 1000)
 
 
 @cfunc
@@ -224,32 +241,50 @@ class Layout:
         for place in range(self.subscore_count):
             target.append_word(fixed_point("subscores", subscores[place], 0) ^ self.subscore_inversion(place))
 
+    @cfunc
+    def subscores_in(self, source: Buffer, at: i64) -> tuple[int, ...]:
+        if self.subscore_count == 0:
+            return ()
+        first: i64 = subscores_at(source, at)
+        return tuple(
+            [source.word(first + 8 * place) ^ self.subscore_inversion(place) for place in range(self.subscore_count)]
+        )
+
     @ccall
     def unpack(self, source: Buffer, at: i64, rank: i64) -> Any:
         """The packed entry as an `Entry`."""
-        subscores: list[int] = []
-        place: i64
-        for place in range(self.subscore_count):
-            subscores.append(source.word(subscores_at(source, at) + 8 * place) ^ self.subscore_inversion(place))
-        extra: bytes = extra_of(source, at)
-        entry = Entry(
-            rank,
-            player_of(source, at).decode("utf-8", "backslashreplace"),
-            self.score_of(self.value_in(source, at)),
-            time_of(source.word(at + STAMP_AT)),
-            tuple(subscores),
-            Raw(extra) if extra else NULL,
-        )
-        if source.u8(at) & HAS_TAGS:
-            attempts, groups = read_tags(source, at)
-            entry.attempts = attempts or None
-            for group in groups:
-                if group.startswith(b":"):
-                    entry.league = League(*tier_and_number(group))
-                else:
-                    name, _, value = group.decode().partition(":")
-                    entry.segments = (entry.segments or {}) | {name: value}
-        return entry
+        score = self.score_of(self.value_in(source, at))
+        time = time_of(source.word(at + STAMP_AT))
+        entry = Entry(rank, player_in(source, at), score, time, self.subscores_in(source, at), metadata_in(source, at))
+        return add_tags(entry, source, at)
+
+
+@cfunc
+@inline
+def player_in(source: Buffer, at: i64) -> str:
+    return source.text(at + PLAYER_AT, player_length(source, at))
+
+
+@cfunc
+@inline
+def metadata_in(source: Buffer, at: i64) -> Any:
+    extra: bytes = extra_of(source, at)
+    return Raw(extra) if extra else NULL
+
+
+@cfunc
+def add_tags(shown: Any, source: Buffer, at: i64) -> Any:
+    """Fill in the attempts, segments and league of an `Entry` or a `Result`."""
+    if source.u8(at) & HAS_TAGS:
+        attempts, groups = read_tags(source, at)
+        shown.attempts = attempts or None
+        for group in groups:
+            if group.startswith(b":"):
+                shown.league = League(*tier_and_number(group))
+            else:
+                name, _, value = group.decode().partition(":")
+                shown.segments = (shown.segments or {}) | {name: value}
+    return shown
 
 
 # Boards with the same rules share one layout.

@@ -69,6 +69,7 @@ class Ranking(Ranked):
     _changes: list[tuple[int, int]] | None
     _tick: i64
     _lowest_change: i64
+    _lowest_changed_score: i64  # a worse one lies further down
     _unwatched_changes: i64
 
     def __init__(self, board_id: i64, layout: Layout, expected: i64 = 0) -> None:
@@ -161,8 +162,11 @@ class Ranking(Ranked):
             self._unwatched_changes += 1
             if self.index is None or self._unwatched_changes > UNWATCHED_AFTER_CHANGES:
                 self._lowest_change = 0
-            else:
-                self._lowest_change = min(self._lowest_change, self.index.tree.position_of(at))
+            elif self._lowest_change == NO_POSITION or self.memory.word(at + SCORE_AT) <= self._lowest_changed_score:
+                position: i64 = self.index.tree.position_of(at)
+                if position < self._lowest_change:
+                    self._lowest_change = position
+                    self._lowest_changed_score = self.memory.word(at + SCORE_AT)
         if self._results is not None:
             self._count_result(self._results, at, change)
         if self.earlier is not None:

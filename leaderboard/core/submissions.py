@@ -68,7 +68,7 @@ class Submissions:
     """Can be used again after `clear`."""
 
     count = declare(i64, visibility="readonly")  # of submissions added, and later of those applied
-    skipped = declare(set[bytes], visibility="readonly")  # the fed boards that did not take one
+    _skipped: set[bytes]
     _writer: Writer
     _boards: list[Board]
     _packed: Buffer
@@ -78,7 +78,7 @@ class Submissions:
 
     def __init__(self, writer: Writer) -> None:
         self.count = 0
-        self.skipped = set()
+        self._skipped = set()
         self._writer = writer
         self._boards = []
         self._packed = Buffer()
@@ -89,7 +89,7 @@ class Submissions:
     @ccall
     def clear(self) -> None:
         self.count = 0
-        self.skipped.clear()
+        self._skipped.clear()
         self._boards.clear()
         self._segments.clear()
         self._packed.clear(1048576)
@@ -138,7 +138,7 @@ class Submissions:
     def _feed(self, name: bytes, player: bytes, submission: Any, extra: bytes | None, segments: Any) -> None:
         fed: Board | None = self._writer.shards.board(name)
         if fed is None or fed.layout.kind != RULED or (fed.layout.is_timed and why_shut(fed, self._writer.shards.now)):
-            self.skipped.add(name)
+            self._skipped.add(name)
             return
         try:
             self._pack(fed, fed.layout.operator_mode | FED, player, submission, extra, segments)
@@ -200,6 +200,17 @@ class Submissions:
                 raise name_item(problem, self.count) from None
 
     @ccall
+    def apply_one(self, name: str, submission: Any) -> Any:
+        self.clear()
+        self.add(board_named(self._writer.shards, name), submission)
+        return self.apply(True)[0], self.skipped()
+
+    @ccall
+    def skipped(self) -> list[str] | None:
+        """The fed boards that did not take a submission."""
+        return sorted(map(codec.text_of, self._skipped)) if self._skipped else None
+
+    @ccall
     def add_metadata(self, board: Board, player: bytes, metadata: bytes) -> None:
         at: i64 = append_entry(self._packed, 0, 0, 0, player)
         append_extra(self._packed, at, metadata)
@@ -244,7 +255,7 @@ class Submissions:
         if layout.is_plain:
             done = writer.submit(board, mode, writer.shards.shard_for(self._packed, at), hashed, self._packed, at)
         elif mode & FED and 0 < layout.max_attempts <= attempts_used(writer, board, player_of(self._packed, at)):
-            self.skipped.add(board.name)
+            self._skipped.add(board.name)
             return
         else:
             segments = self._segments.get(item) if self._segments else None

@@ -50,6 +50,14 @@ class View(State):
         ids: Iterator[int] = self._sorted_ids.irange(board_id)
         return ids
 
+    def is_behind_clock(self, board: Board) -> bool:
+        """Whether the clock has ended the board's period or a step of its window, and the log has yet to say so."""
+        if not (board.due_at or board.layout.steps):
+            return False
+        now: i64 = self.milliseconds()
+        oldest: Board = next(iter(self.inner_boards(STEP, board.id).values()), board) if board.layout.steps else board
+        return 0 < board.due_at <= now or 0 < oldest.due_at <= now
+
     def track_changes(self, wanted: bool) -> None:
         """Start or stop noting which boards change. At the start, all count as changed."""
         self._round += 1

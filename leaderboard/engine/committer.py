@@ -33,7 +33,6 @@ UNAPPLIED_COMMITS = 2
 VIEW_SECONDS = 1.0
 GIVING_WAY_SECONDS = 0.005
 GIVING_WAY_PAUSES = 10
-GATHERING_TURNS = 4
 
 # Called with the version that holds the caller's write, or with why there is none.
 Waiter = Callable[[int | Unavailable], None]
@@ -164,21 +163,12 @@ class Committer:
                 self._wake = self._loop.create_future()
                 await self._wake
                 self._wake = None
-            await self._gather()
             timer = self._loop.call_later(COMMIT_SECONDS, self._stop_waiting)
             try:
                 await self._let_view_keep_up()
                 await self._commit()
             finally:
                 timer.cancel()
-
-    async def _gather(self) -> None:
-        """While requests keep arriving, a few more turns of the loop cost less than another commit."""
-        for _ in range(GATHERING_TURNS):
-            waiting = len(self.open.waiters) + len(self.open.shown)
-            await asyncio.sleep(0)
-            if len(self.open.waiters) + len(self.open.shown) == waiting or self._shards.buffered_bytes >= EAGER_BYTES:
-                return
 
     async def _let_view_keep_up(self) -> None:
         while self._replica.version <= self.head.version - UNAPPLIED_COMMITS:
@@ -195,6 +185,7 @@ class Committer:
         numbers: list[int] = []
         rows: list[bytes] = []
         if size := self._shards.buffered_bytes:
+            self._context.outbox.flush()
             commit = Commit(self.fence[0], head.version + 1, head.hash, self._shards.stamp)
             numbers, rows = self._shards.take_rows(commit)
             head = head.then(commit)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from leaderboard.core.outbox import Outbox
 from leaderboard.metrics import Metrics
 from leaderboard.storage.database import Database
 
@@ -29,6 +30,9 @@ class Context:
         self.streaming = False  # whether every new commit reaches this node
         self.resp_port: int | None = None  # where this node speaks the Redis protocol
         self.job_wakers: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)  # by kind; saves a poll
+        self.outbox = Outbox(asyncio.get_running_loop().call_soon)
+        self.until_next_commit: dict[object, Any] = {}  # emptied whenever a view moves or a game is closed
+        self._long_steps = asyncio.Lock()
         self._parts: dict[object, Any] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -38,6 +42,12 @@ class Context:
             self._parts[make] = make(self)
         found: Result = self._parts[make]
         return found
+
+    async def wait_for_turn(self) -> None:
+        """Before a step of a millisecond or so. Between two of those, the loop answers all that has come in."""
+        async with self._long_steps:
+            await asyncio.sleep(0)
+        self.outbox.flush()
 
     def spawn(self, work: Coroutine[Any, Any, Result], name: str) -> asyncio.Task[Result]:
         """Run background work, which handles every error that it expects."""

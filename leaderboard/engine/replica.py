@@ -90,6 +90,7 @@ class Replica:
 
     def _apply(self, commit: Commit, head: Head) -> None:
         self.applied_bytes += commit.records.size
+        self._context.outbox.flush()
         self._replay.begin(commit.records)
         placed = self._placed.popleft()[2] if self._placed and self._placed[0][0] == self.version else ()
         for reads in placed:
@@ -120,6 +121,7 @@ class Replica:
         self.head = head
         self.version = head.version
         self._recent.append(head)
+        self._context.until_next_commit.clear()
         self._run_placed_reads()
         for version in [version for version in self._waiters if version <= head.version]:
             for callback, timer in self._waiters.pop(version, {}).items():
@@ -201,6 +203,7 @@ class Replica:
             self.install(recovered.view, recovered.head)
 
     def close(self) -> None:
+        self._context.until_next_commit.clear()
         self.in_step = False
         if self._catching_up is not None:
             self._catching_up.cancel()

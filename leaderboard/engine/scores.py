@@ -1,61 +1,59 @@
 """Writes to a board's entries."""
 
-from typing import cast
+import msgspec
 
 from leaderboard import codec
-from leaderboard.core.board import SHADOW
-from leaderboard.core.results import result_from, result_of
+from leaderboard.core.results import result_as_it_stands, result_of
 from leaderboard.core.submissions import Outcome, board_named, check_period, name_item
 from leaderboard.errors import NotFound, Problem
 from leaderboard.model import Batch, BatchResult, EntryPatch, Result, Submission
-from leaderboard.rules import NULL
 
 from .game import Game
 from .idempotency import Attempt
 from .owner import Owner, Written
 
-# What each submission did, and the fed boards that were skipped.
-Applied = tuple[list[Outcome], list[str] | None]
+Skipped = list[str] | None  # the fed boards that took no score
 
 
 def no_entry(player: str) -> NotFound:
     return NotFound("entry_not_found", f"player: {player!r:.100} has no entry on this board.")
 
 
-def _apply(owner: Owner, with_outcomes: bool) -> Applied:
-    submissions = owner.submissions
-    outcomes = submissions.apply(with_outcomes)
-    return outcomes, sorted(map(codec.text_of, submissions.skipped)) if submissions.skipped else None
+def _note(applied: tuple[object, Skipped]) -> bytes:
+    return codec.encode(applied[1]) if applied[1] else b""
+
+
+def _noted(note: bytes) -> Skipped:
+    return msgspec.json.decode(note, type=list[str]) if note else None
 
 
 async def submit(game: Game, board: str, submission: Submission, attempt: Attempt | None) -> Written[Result]:
-    def change(owner: Owner) -> Applied:
-        owner.submissions.clear()
-        owner.submissions.add(board_named(owner.shards, board), submission)
-        return _apply(owner, True)
-
-    return _with_result(game, board, submission.player, await game.write(change, attempt))
+    written = await game.write(lambda owner: owner.submissions.apply_one(board, submission), attempt, _note)
+    return _with_result(game, board, submission.player, written)
 
 
 async def submit_batch(game: Game, batch: Batch, attempt: Attempt | None) -> Written[BatchResult]:
-    def change(owner: Owner) -> Applied:
+    def change(owner: Owner) -> tuple[list[Outcome], Skipped]:
         owner.submissions.clear()
         owner.submissions.add_batch(batch)
         try:
-            applied = _apply(owner, batch.results)
+            outcomes = owner.submissions.apply(batch.results)
         except Problem as problem:
             raise name_item(problem, owner.submissions.count) from None
         batch.scores.clear()  # while it waits, a request holds no more than its records
-        return applied
+        return outcomes, owner.submissions.skipped()
 
     accepted = len(batch.scores)
-    written = await game.write(change, attempt)
-    outcomes, skipped = written.value or ([], None)
-    results = None
+    written = await game.write(change, attempt, _note)
+    outcomes, skipped = written.value or ([], _noted(written.note))
+    view, results = game.replica.view, None
     if batch.results and written.replayed:
-        results = [_as_it_stands(game, item.board or batch.board or "", item.player) for item in batch.scores]
+        version = game.replica.version
+        results = [
+            result_as_it_stands(view, each.board or batch.board or "", each.player, version) for each in batch.scores
+        ]
     elif batch.results:
-        results = [result_of(game.replica.view, outcome, written.version) for outcome in outcomes]
+        results = [result_of(view, outcome, written.version) for outcome in outcomes]
     return Written(written.version, BatchResult(accepted, written.version, results, skipped), written.replayed)
 
 
@@ -65,15 +63,15 @@ async def set_metadata(
     encoded_player = codec.checked_id("player", player)
     metadata = codec.checked_metadata(patch.metadata)
 
-    def change(owner: Owner) -> Applied:
+    def change(owner: Owner) -> tuple[Outcome, Skipped]:
         board = board_named(owner.shards, name)
         check_period(board, period)
         owner.submissions.clear()
         owner.submissions.add_metadata(board, encoded_player, metadata)
-        applied = _apply(owner, True)
-        if not applied[0][0][2]:
+        [outcome] = owner.submissions.apply(True)
+        if not outcome[2]:
             raise no_entry(player)
-        return applied
+        return outcome, None
 
     return _with_result(game, name, player, await game.write(change, attempt))
 
@@ -92,19 +90,11 @@ async def remove_entry(
     return await game.write(change, attempt)
 
 
-def _with_result(game: Game, board: str, player: str, written: Written[Applied]) -> Written[Result]:
+def _with_result(game: Game, board: str, player: str, written: Written[tuple[Outcome, Skipped]]) -> Written[Result]:
     if written.value is None:
-        return Written(written.version, _as_it_stands(game, board, player), True)
-    result = result_of(game.replica.view, written.value[0][0], written.version)
-    result.skipped = written.value[1]
-    return Written(written.version, result)
-
-
-def _as_it_stands(game: Game, name: str, player: str) -> Result:
-    view = game.replica.view
-    if board := view.board(name.encode()):
-        for home in (board, view.inner_board(SHADOW, board.id)):
-            if home and (found := home.ranking.locate(player.encode())):
-                rank = found[1].rank if home is board else None
-                return cast(Result, result_from(found[1], rank, False, game.replica.version))
-    return Result(player, None, (), NULL, None, None, False, game.replica.version)
+        result = result_as_it_stands(game.replica.view, board, player, game.replica.version)
+        result.skipped = _noted(written.note)
+    else:
+        result = result_of(game.replica.view, written.value[0], written.version)
+        result.skipped = written.value[1]
+    return Written(written.version, result, written.replayed)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar, cast
 
 from leaderboard import codec
-from leaderboard.core.board import ERASED, OVER, SEALED, STEP, Board
+from leaderboard.core.board import ERASED, OVER, SEALED, Board
 from leaderboard.core.layout import RULED, layout_for
 from leaderboard.core.submissions import board_named
 from leaderboard.core.tags import league_group
@@ -24,14 +24,6 @@ class Selection(Body, frozen=True):
     period: str | None = None  # a number, `current` or `previous`
     segment: str | None = None  # name:value
     league_of: str | None = None
-
-
-def is_behind_clock(view: View, board: Board) -> bool:
-    """Whether the clock has ended the board's period or a step of its window, and the log has yet to say so."""
-    if not (board.due_at or board.layout.steps):
-        return False
-    oldest_step = next(iter(view.inner_boards(STEP, board.id).values()), board)
-    return any(0 < each.due_at <= view.milliseconds() for each in (board, oldest_step))
 
 
 def current_number(board: Board) -> int:

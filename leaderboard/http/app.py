@@ -7,12 +7,13 @@ from collections.abc import Coroutine
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec import Struct, structs
+
 from leaderboard.addresses import is_loopback
 from leaderboard.core.tally import Tally
 from leaderboard.engine.access import ADMIN, Access
 from leaderboard.engine.context import log
 from leaderboard.engine.games import Games
-from leaderboard.engine.selection import is_behind_clock
 from leaderboard.errors import Forbidden, Problem, Unavailable
 from leaderboard.matches import routes as match_routes  # noqa: F401
 from leaderboard.money import routes as money_routes  # noqa: F401
@@ -34,6 +35,16 @@ from .forwarding import Forwarder
 from .messages import Answer, Request, Response, bearer_key, problem_response
 from .routing import Call, Freshness, Route, parse_query, routes_at, wrong_method
 
+KEPT_CALLS = 256
+LONG_STEP_BODY_BYTES = 8192
+
+
+class Kept(Struct, gc=False):
+    """What a method, target and key came to. It holds until the next commit, which may revoke the key."""
+
+    call: Call
+    page: Response | None = None
+
 
 class App:
     """A request that need not wait is answered in the call, without a task."""
@@ -41,6 +52,9 @@ class App:
     def __init__(self, games: Games, access: Access, trust: ssl.SSLContext | bool = True) -> None:
         """`trust` verifies other nodes' certificates."""
         self.forwarder = Forwarder(games, trust)
+        self.context = games.context
+        self._kept: dict[object, Kept] = games.context.until_next_commit
+        self._kept_page_bytes = games.context.settings.cache_megabytes * 2**20 // (2 * KEPT_CALLS)
         self._games = games
         self._access = access
         self._tallies: dict[tuple[Route | None, int], Tally] = {}
@@ -52,10 +66,17 @@ class App:
         started = time.perf_counter()
         route = None
         try:
-            path, _, query = request.target.partition(b"?")
-            routes, names = routes_at(path)
-            route = routes.get(b"GET" if request.method == b"HEAD" else request.method)
-            answer = self._begin(request, route, names, query) if route else wrong_method(request)
+            if self._access.open_to_all:
+                _refuse_other_sites(request)
+            asked = (self, request.method, request.target, request.headers.get(b"authorization"))
+            if (kept := self._kept.get(asked)) is not None:
+                route = kept.call.route
+                answer = self._repeat(kept, request)
+            else:
+                path, _, query = request.target.partition(b"?")
+                routes, names = routes_at(path)
+                route = routes.get(b"GET" if request.method == b"HEAD" else request.method)
+                answer = self._begin(request, route, names, query, asked) if route else wrong_method(request)
         except Exception as error:
             answer = _failure(route, error)
         if isinstance(answer, tuple):
@@ -70,6 +91,8 @@ class App:
             try:
                 if route is None or not route.awaits_only_futures:
                     await asyncio.sleep(0)
+                    if len(request.body) > LONG_STEP_BODY_BYTES:
+                        await self.context.wait_for_turn()
                 return self._counted(route, started, await answer)
             except Unavailable as refusal:
                 await asyncio.sleep(0)
@@ -91,10 +114,8 @@ class App:
 
         return await self.forwarder.forward(request, game, refusal, run_here)
 
-    def _begin(self, request: Request, route: Route, names: list[str], query: bytes) -> Answer:
+    def _begin(self, request: Request, route: Route, names: list[str], query: bytes, asked: object = None) -> Answer:
         call = Call(request, route, names, None, self._games, self.forwarder)
-        if self._access.open_to_all:
-            _refuse_other_sites(request)
         caller = self._access.recognise_header(request.headers.get(b"authorization", b"")) if route.scope else ADMIN
         game = self._games.loaded(names[0]) if route.kind != "server" else None
         if caller is None or (game is None and route.kind != "server"):
@@ -104,7 +125,39 @@ class App:
             self._authorise(call)
         if game is not None:
             call.game = game
-        return self._run(call, query)
+        call.query, call.freshness = parse_query(route, query)
+        if route.is_asked_again and asked:
+            if len(self._kept) >= KEPT_CALLS:
+                self._kept.clear()
+            self._kept[asked] = Kept(structs.replace(call, request=None))
+        return _run(call)
+
+    def _repeat(self, kept: Kept, request: Request) -> Answer:
+        like = kept.call
+        game = like.game
+        is_plain_page = (
+            like.route.is_page and b"if-none-match" not in request.headers and _is_ready(like) and game.can_vouch()
+        )
+        if is_plain_page and kept.page is not None:
+            self.context.metrics.cache_hits.count += 1
+            return kept.page
+        answer = _run(
+            Call(
+                request,
+                like.route,
+                like.names,
+                like.query,
+                self._games,
+                self.forwarder,
+                like.caller,
+                game,
+                like.freshness,
+            )
+        )
+        if is_plain_page and isinstance(answer, tuple) and answer[0] == 200 and len(answer[2]) <= self._kept_page_bytes:
+            board = game.replica.view.board(like.names[1].encode())
+            kept.page = answer if board and not board.expires_at else None  # an expiry needs no commit to show
+        return answer
 
     async def _begin_slowly(self, call: Call, query: bytes) -> Response:
         await asyncio.sleep(0)
@@ -112,7 +165,8 @@ class App:
         self._authorise(call)
         if call.route.kind != "server":
             call.game = await self._games.named(call.names[0])
-        answer = self._run(call, query)
+        call.query, call.freshness = parse_query(call.route, query)
+        answer = _run(call)
         return answer if isinstance(answer, tuple) else await answer
 
     def _authorise(self, call: Call) -> None:
@@ -120,34 +174,38 @@ class App:
         scope = route.other_scope if route.other_scope in call.caller.scopes else route.scope
         call.caller.require(scope or "admin", call.names[0] if call.names else None)
 
-    def _run(self, call: Call, query: bytes) -> Answer:
-        call.query, freshness = parse_query(call.route, query)
-        if call.route.kind != "read":
-            answer: Answer = call.route.handler(call)
-            return answer
-        game = call.game
-        replica = game.replica
-        if (
-            freshness is None
-            and replica.version >= game.acknowledged_version()
-            and not (replica.view.timed_boards and _awaits_clock(call))
-        ):
-            return _read(call, game.can_vouch())
-        return _read_when_fresh(call, freshness or Freshness())
-
     def _counted(self, route: Route | None, started: float, response: Response) -> Response:
         tally = self._tallies.get((route, response[0]))
         if tally is None:
             labels = (route.method.decode(), route.pattern) if route else ("other", "other")
-            tally = self._tallies[route, response[0]] = self._games.context.metrics.request_tally(*labels, response[0])
+            tally = self._tallies[route, response[0]] = self.context.metrics.request_tally(*labels, response[0])
         tally.observe(time.perf_counter() - started)
         return response
+
+
+def _run(call: Call) -> Answer:
+    if call.route.kind != "read":
+        answer: Answer = call.route.handler(call)
+        return answer
+    if _is_ready(call):
+        return _read(call, call.game.can_vouch())
+    return _read_when_fresh(call, call.freshness or Freshness())
+
+
+def _is_ready(call: Call) -> bool:
+    """Whether a read has nothing to wait for."""
+    replica = call.game.replica
+    return (
+        call.freshness is None
+        and replica.version >= call.game.acknowledged_version()
+        and not (replica.view.timed_boards and _awaits_clock(call))
+    )
 
 
 def _awaits_clock(call: Call) -> bool:
     view, upkeep = call.game.replica.view, call.game.upkeep
     board = view.board(call.names[1].encode()) if call.route.is_of_board else None
-    if board is None or not is_behind_clock(view, board):
+    if board is None or not view.is_behind_clock(board):
         return False
     return 0 < board.due_at <= view.milliseconds() or not (upkeep and upkeep.is_expiring_slowly())
 

@@ -149,7 +149,7 @@ def ranking_route(
     )
 
 
-@ranking_route(f"GET {B}/entries", reads.PageQuery, reply=replies.Page)
+@ranking_route(f"GET {B}/entries", reads.PageQuery, reply=replies.Page, is_page=True)
 def get_page(call: Call, ranking: Readable) -> Response:
     return _page(call, call.game.pages.page(ranking, reads.page_span(ranking, call.query)), ranking.count)
 

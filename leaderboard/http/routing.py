@@ -61,9 +61,11 @@ class Route:
     other_scope: Scope | None = None  # one that opens it too
     ignores_attempt: bool = False  # a write that is harmless to repeat, and so reads no Idempotency-Key
     awaits_only_futures: bool = False  # and so needs no task
+    is_page: bool = False  # a read that gives all who ask at one version the same answer
 
     def __post_init__(self) -> None:
         self.is_of_board = "{board}" in self.pattern
+        self.is_asked_again = self.kind != "server" and self.pattern.count("{") == 1 + self.is_of_board
 
 
 class Call(msgspec.Struct, gc=False):
@@ -78,6 +80,7 @@ class Call(msgspec.Struct, gc=False):
     # Set before the handler runs. An operation on the server has no game.
     caller: Caller = cast(Caller, None)
     game: Game = cast(Game, None)
+    freshness: Freshness | None = None
 
     def attempt(self, caller: bytes = b"") -> Attempt | None:
         """With `caller`, only the same caller can repeat it."""

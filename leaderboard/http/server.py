@@ -17,7 +17,7 @@ Connection = HttpConnection
 
 class HttpServer(HttpHub):
     def __init__(self, app: App) -> None:
-        super().__init__(app.__call__, problem_response, BodyBudget(app.knows_caller))
+        super().__init__(app.__call__, problem_response, BodyBudget(app.knows_caller), app.context.outbox)
         self._tick()
 
     def _tick(self) -> None:

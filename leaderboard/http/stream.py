@@ -56,7 +56,7 @@ class Topic:
         game, view, version = self.game, self.game.replica.view, self.game.replica.version
         board = board_named(view, self.board)
         page = game.pages.page(ranking, reads.page_span(ranking, reads.PageQuery(limit=self.query.limit)))
-        is_stale = not game.can_vouch() or selection.is_behind_clock(view, board)
+        is_stale = not game.can_vouch() or view.is_behind_clock(board)
         period = selection.period_number(board, self.query.period)
         state = b'"period":%d,"stale":%b' % (period, b"true" if is_stale else b"false")
         content = b'id: %d\ndata: %b%d,"version":%d,%b}\n\n' % (version, page.opening, ranking.count, version, state)

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 from leaderboard import limits
-from leaderboard.core.outbox import Outbox
 from leaderboard.core.resp_pipeline import (
     NEEDS_ALONE,
     NEEDS_ORDER,
@@ -55,7 +54,7 @@ class RespServer:
         self.connections: set[Connection] = set()
         self.ids = itertools.count(1)
         self.seconds = 0  # a coarse clock, so that no command needs a timer
-        self.outbox = Outbox(asyncio.get_running_loop().call_soon)
+        self.outbox = games.context.outbox
         self.closing = False
         self.watched: set[Connection | Parting] = set()  # those with a deadline
         self._tick()

@@ -5,7 +5,6 @@
 SELECT current_setting('server_version_num')::integer AS version,
        current_setting('wal_level') AS wal_level,
        current_setting('fsync')::boolean AS fsync,
-       current_setting('synchronous_commit') AS synchronous_commit,
        current_setting('server_encoding') AS encoding,
        pg_is_in_recovery() AS standby,
        quote_ident(current_user) AS role,
@@ -42,8 +41,7 @@ WITH live AS (DELETE FROM leaderboard.standing_entries WHERE game = $1),
      debts AS (DELETE FROM leaderboard.owed WHERE game = $1),
      books AS (DELETE FROM leaderboard.accounts WHERE game = $1),
      transfers AS (DELETE FROM leaderboard.ledger WHERE game = $1),
-     queued AS (DELETE FROM leaderboard.jobs WHERE game = $1),
-     closed AS (DELETE FROM leaderboard.period_entries WHERE game = $1)
+     queued AS (DELETE FROM leaderboard.jobs WHERE game = $1)
 DELETE FROM leaderboard.games WHERE id = $1
 
 -- name: game_head
@@ -73,7 +71,9 @@ SELECT found.* FROM unnest((SELECT $2::bytea[])) AS wanted (digest), LATERAL (
     WHERE digest = wanted.digest AND game = $1 AND day >= (SELECT $3::date) OFFSET 0
 ) found
 
--- name: prefer_indexes
+-- name: begin_snapshot
+-- A snapshot does not cover the catalog, so the lock keeps a day from being detached meanwhile.
+LOCK TABLE ONLY leaderboard.log IN ACCESS SHARE MODE;
 SET LOCAL enable_sort = off
 
 -- name: log_after

@@ -62,5 +62,5 @@ async def open_snapshot(database: Database, game_id: int) -> AsyncIterator[Snaps
         with deadline(connection, QUERY_SECONDS):
             # It only reads, so dropping the connection is as good as a commit.
             await connection.transaction(isolation="repeatable_read", readonly=True).start()
-            await connection.execute(SQL["prefer_indexes"])
+            await connection.execute(SQL["begin_snapshot"])
         yield Snapshot(connection, game_id)
