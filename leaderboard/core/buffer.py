@@ -17,6 +17,7 @@ from cython import address, bint, cast, ccall, cclass, cfunc, declare, double, f
 if cython.compiled:
     from cython.cimports.cpython.buffer import PyBuffer_Release, PyObject_GetBuffer
     from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
+    from cython.cimports.cpython.unicode import PyUnicode_DecodeUTF8
     from cython.cimports.leaderboard.core.intrinsics import hash_bytes, list_item, prefetch_line, swap_bytes
     from cython.cimports.libc.string import memcmp, memmove, memset
 
@@ -29,7 +30,6 @@ SCAN_WORDS: Final = 64
 
 @final
 @cython.no_gc
-@cython.freelist(16)
 @cclass
 class Buffer:
     """Zeroed bytes that grow on request. `size` is where the next append goes."""
@@ -53,7 +53,7 @@ class Buffer:
         self._memory = memory
         self.capacity = len(memory)
         if cython.compiled and type(memory) is bytes:
-            self._base = cast(bytes, memory)
+            self._base = cast(cython.p_uchar, cast(cython.p_char, memory))
         elif cython.compiled:
             exported = declare(cython.Py_buffer)  # type: ignore[attr-defined]
             PyObject_GetBuffer(memory, address(exported), 0)
@@ -65,6 +65,11 @@ class Buffer:
     def reserve(self, capacity: i64) -> None:
         if capacity > self.capacity:
             self._grow(max(capacity, 2 * self.capacity))
+
+    @cfunc
+    def reserve_briefly(self, capacity: i64) -> None:
+        """For an empty buffer that will not last. The heap uses its pages again, where a mapping gets new ones."""
+        self._point_at(bytearray(max(capacity, 0)))
 
     @cfunc
     def _grow(self, capacity: i64) -> None:
@@ -194,7 +199,9 @@ class Buffer:
         """Bytes that are not UTF-8 show as escapes."""
         self._check(at, length)
         if cython.compiled:
-            return cast(str, cast(cython.p_char, self._base)[at : at + length].decode("utf-8", "backslashreplace"))
+            return cast(
+                str, PyUnicode_DecodeUTF8(cast(cython.p_char, address(self._base[at])), length, "backslashreplace")
+            )
         return self.read(at, length).decode("utf-8", "backslashreplace")
 
     @cfunc

@@ -37,6 +37,7 @@ class Commit:
     stamp = declare(i64, visibility="readonly")
     records = declare(Buffer, visibility="readonly")
     _checksums: Buffer
+    shard = declare(i64, visibility="readonly")  # of its last row
     _parts: i64
 
     def __init__(self, game_id: i64, version: i64, previous_hash: i64, stamp: i64) -> None:
@@ -46,7 +47,7 @@ class Commit:
         self.stamp = stamp
         self.records = Buffer()
         self._checksums = Buffer()
-        self._parts = 0
+        self._parts = self.shard = 0
 
     def hash(self) -> int:
         return xxh3_64_intdigest(self._checksums.read(0, self._checksums.size)) >> 1
@@ -63,15 +64,19 @@ class Commit:
         self._checksums.append(checksum)
         return checksum + body
 
+    @cython.cfunc
     def add(self, row: bytes, part: i64) -> None:
         """Verify a stored row, which should be this part, and take its records."""
         source: Buffer = checked_row(row)
-        found: tuple[int, ...] = (source.u32(12), source.word(16), source.u32(24), source.word(32))
-        if found != (self.game_id, self.version, part, self.previous_hash):
+        if (
+            source.u32(12) != self.game_id
+            or source.word(16) != self.version
+            or source.u32(24) != part
+            or source.word(32) != self.previous_hash
+        ):
             raise DamagedData(f"part {part} of version {self.version} is missing")
         self._parts = source.u32(28)
-        if self.records.size == 0:
-            self.records.reserve(self._parts * (source.size - ROW_HEADER_BYTES))
+        self.shard = source.u16(10)
         self._checksums.append_from(source, 0, 8)
         self.records.append_from(source, ROW_HEADER_BYTES, source.size - ROW_HEADER_BYTES)
 
@@ -95,6 +100,7 @@ def commit_of(rows: list[bytes], first_part: i64 = 0) -> Commit:
         raise DamagedData("a row is cut short")
     _, _, _, game_id, version, _, _, previous_hash, stamp = ROW_HEADER.unpack_from(rows[0], 8)
     commit: Commit = Commit(game_id, version, previous_hash, stamp)
+    commit.records.reserve_briefly(sum(map(len, rows)) - ROW_HEADER_BYTES * len(rows))
     for part, row in enumerate(rows, first_part):
         commit.add(row, part)
     if not commit.is_whole():

@@ -1,21 +1,22 @@
 """Builds a tree over an arena's entries in bounded steps, by radix sort.
 
-An item is an order word and an entry's offset. A range of items is split into buckets on the
-word's highest bits that differ; a range whose words are all equal moves on to the next word.
+An item is a 32-bit digit above an entry's reference. The first digit is the tree's hint, and the
+rest are the halves of the order words. A range of items is split into buckets on the digit's
+highest bits that differ; a range whose digits are all equal moves on to the next digit.
 """
 
 from typing import Final
 
 import cython
-from cython import bint, cclass, cfunc, final, longlong as i64
+from cython import bint, cclass, cfunc, final, inline, longlong as i64
 
-from .arena import Arena
+from .arena import Arena, from_reference, to_reference
 from .buffer import Buffer
 from .entry import WHOLE_ORDER, compare_entries, order_word
 from .nodes import NODE_SLOTS
 from .tree import Tree
 
-ITEM_BYTES: Final = 16
+ITEM_BYTES: Final = 8
 INSERTION_SORT_ITEMS: Final = 20
 MOST_BUCKETS: Final = 2048
 WARMED_ITEMS: Final = 64
@@ -39,7 +40,7 @@ class Sorter:
     _items: Buffer
     _spare: Buffer
     _buckets: Buffer
-    _waiting: Buffer  # ranges, as start, stop, depth, and whether the words are loaded
+    _waiting: Buffer  # ranges, as start, stop, depth, and whether the digits are loaded
     _gathered_to: i64
     _gathering: bint
     _built_to: i64
@@ -77,9 +78,7 @@ class Sorter:
                 items -= self._continue_range()
             elif self._sorted_to() - self._built_to >= (NODE_SLOTS * ITEM_BYTES if self._waiting.size else 1):
                 # Leaves are built right behind the sort, while their entries are still in the cache.
-                self._built_to = (
-                    self.tree.append_leaf(self._items, self._built_to + 8, self._sorted_to() + 8, ITEM_BYTES) - 8
-                )
+                self._built_to = self.tree.append_leaf(self._items, self._built_to, self._sorted_to())
                 items -= NODE_SLOTS
             elif self._waiting.size:
                 items -= self._take_range()
@@ -92,24 +91,29 @@ class Sorter:
         return self._waiting.word(self._waiting.size - 32) if self._waiting.size else self._items.size
 
     @cfunc
-    def _word(self, at: i64, depth: i64) -> i64:
-        return self._arena.board_of(at) if depth < 0 else order_word(self._arena.memory, at, depth)
+    @inline
+    def _entry(self, item: i64) -> i64:
+        return from_reference(self._items.u32(item))
+
+    @cfunc
+    def _digit(self, at: i64, depth: i64) -> i64:
+        word: i64 = order_word(self._arena.memory, at, depth >> 1)
+        return (word >> 1 & 0x7FFFFFFF) * 2 + (word & 1) - 0x7FFFFFFF - 1 if depth & 1 else word >> 32
 
     @cfunc
     def _gather(self) -> i64:
-        depth: i64 = -1 if self._arena.shared else 0
         _: i64
         for _ in range(STEP_ITEMS):
             self._gathered_to = self._arena.following(self._gathered_to)
             if self._gathered_to == 0:
                 self._gathering = False
-                self._push(0, self._items.size, depth, True)
+                self._push(0, self._items.size, -1, True)
                 break
-            self._items.append_word(self._word(self._gathered_to, depth))
-            self._items.append_word(self._gathered_to)
+            self._items.append_word(self.tree.hint_of(self._gathered_to) << 32 | to_reference(self._gathered_to))
         return STEP_ITEMS
 
     @cfunc
+    @inline
     def _push(self, start: i64, stop: i64, depth: i64, loaded: bint) -> None:
         if stop - start > ITEM_BYTES:
             self._waiting.append_word(start)
@@ -137,8 +141,8 @@ class Sorter:
         stop: i64 = min(self._stop + WARMED_ITEMS * ITEM_BYTES, self._items.size)
         item: i64
         for item in range(max(self._warmed_to, self._start), stop, ITEM_BYTES):
-            self._arena.memory.prefetch(self._items.word(item + 8))
-            self._arena.memory.prefetch(self._items.word(item + 8) + 32)
+            self._arena.memory.prefetch(self._entry(item) - 3)
+            self._arena.memory.prefetch(self._entry(item) + 32)
         self._warmed_to = stop
 
     @cfunc
@@ -147,21 +151,19 @@ class Sorter:
         entries: Buffer = self._arena.memory
         item: i64 = self._start + ITEM_BYTES
         while item < self._stop:
-            word: i64 = items.word(item)
-            at: i64 = items.word(item + 8)
+            moved: i64 = items.word(item)
+            at: i64 = self._entry(item)
             place: i64 = item
             while place > self._start:
-                other: i64 = items.word(place - 8)
-                if items.word(place - ITEM_BYTES) < word or (
-                    items.word(place - ITEM_BYTES) == word
-                    and compare_entries(entries, other, entries, at, WHOLE_ORDER) < 0
+                other: i64 = items.word(place - ITEM_BYTES)
+                if other >> 32 < moved >> 32 or (
+                    other >> 32 == moved >> 32
+                    and compare_entries(entries, self._entry(place - ITEM_BYTES), entries, at, WHOLE_ORDER) < 0
                 ):
                     break
-                items.set_word(place, items.word(place - ITEM_BYTES))
-                items.set_word(place + 8, other)
+                items.set_word(place, other)
                 place -= ITEM_BYTES
-            items.set_word(place, word)
-            items.set_word(place + 8, at)
+            items.set_word(place, moved)
             item += ITEM_BYTES
 
     @cfunc
@@ -185,25 +187,28 @@ class Sorter:
         for item in range(start, stop, ITEM_BYTES):
             if not self._loaded:
                 if item + 16 * ITEM_BYTES < stop:
-                    self._arena.memory.prefetch(self._items.word(item + 16 * ITEM_BYTES + 8))
-                self._items.set_word(item, self._word(self._items.word(item + 8), self._depth))
-            word: i64 = self._items.word(item)
-            self._lowest = word if item == self._start else min(self._lowest, word)
-            self._highest = word if item == self._start else max(self._highest, word)
+                    self._arena.memory.prefetch(self._entry(item + 16 * ITEM_BYTES))
+                self._items.set_word(item, self._digit(self._entry(item), self._depth) << 32 | self._items.u32(item))
+            digit: i64 = self._items.word(item) >> 32
+            self._lowest = digit if item == self._start else min(self._lowest, digit)
+            self._highest = digit if item == self._start else max(self._highest, digit)
 
     @cfunc
     def _distribute(self, start: i64, stop: i64) -> None:
         """Each bucket holds a byte count while counting, and then the next place to fill."""
+        items: Buffer = self._items
+        buckets: Buffer = self._buckets
         lowest: i64 = self._lowest >> self._shift
+        shift: i64 = 32 + self._shift
+        is_scattering: bint = self._pass == SCATTERING
         item: i64
         for item in range(start, stop, ITEM_BYTES):
-            word: i64 = self._items.word(item)
-            bucket: i64 = 8 * ((word >> self._shift) - lowest)
-            place: i64 = self._buckets.word(bucket)
-            self._buckets.set_word(bucket, place + ITEM_BYTES)
-            if self._pass == SCATTERING:
+            word: i64 = items.word(item)
+            bucket: i64 = 8 * ((word >> shift) - lowest)
+            place: i64 = buckets.word(bucket)
+            buckets.set_word(bucket, place + ITEM_BYTES)
+            if is_scattering:
                 self._spare.set_word(place, word)
-                self._spare.set_word(place + 8, self._items.word(item + 8))
 
     @cfunc
     def _finish_pass(self) -> None:
@@ -231,9 +236,8 @@ class Sorter:
 
     @cfunc
     def _choose_buckets(self) -> None:
-        most: i64 = min(MOST_BUCKETS, (self._stop - self._start) // ITEM_BYTES)
-        # From the top down, so that the difference never overflows.
-        self._shift = 62
+        most: i64 = min(MOST_BUCKETS, (self._stop - self._start) // ITEM_BYTES // 4)
+        self._shift = 31
         while self._shift and (self._highest >> (self._shift - 1)) - (self._lowest >> (self._shift - 1)) < most:
             self._shift -= 1
         self._buckets.size = 0

@@ -78,6 +78,8 @@ class Table:
         self._slots = Slots(max(SMALLEST_TABLE_SLOTS, expected * 4 // 3))
         self._old = self._slots
         self._swept = 0
+        if expected:  # a page that is first read and then written faults twice, and cannot be asked for ahead
+            self._slots.memory.zero(0, 8 * self._slots.capacity)
 
     @cfunc
     @inline

@@ -12,7 +12,7 @@ children or more, and every first entry, count and back pointer is exact.
 import cython
 from cython import bint, cclass, cfunc, declare, final, inline, longlong as i64
 
-from .arena import Arena, to_reference
+from .arena import Arena, from_reference, to_reference
 from .buffer import Buffer, bits_of
 from .entry import SCORE_AT, WHOLE_ORDER, compare_entries
 from .nodes import (
@@ -85,7 +85,7 @@ class Tree:
 
     @cfunc
     @inline
-    def _hint_of(self, at: i64) -> i64:
+    def hint_of(self, at: i64) -> i64:
         return self.hint(self._arena.board_of(at), self._arena.memory.word(at + SCORE_AT))
 
     @cfunc
@@ -213,7 +213,7 @@ class Tree:
 
     @cfunc
     def insert(self, at: i64) -> None:
-        hint: i64 = self._hint_of(at)
+        hint: i64 = self.hint_of(at)
         leaf: i64 = self._place_for(hint, at)
         if self._nodes.u32(leaf + USED) == self._slots:
             self._make_room(leaf)
@@ -240,22 +240,22 @@ class Tree:
             self._shrink(leaf)
 
     @cfunc
-    def append_leaf(self, offsets: Buffer, start: i64, stop: i64, stride: i64) -> i64:
-        """Add a leaf of entries that sort after all others. Returns how far into `offsets` it got."""
+    def append_leaf(self, items: Buffer, start: i64, stop: i64) -> i64:
+        """Add a leaf of entries that sort after all others. Returns how far into the sorter's items it got."""
         leaf: i64 = self._root if self.count == 0 else self._new_sibling(self._leaf_at(self.count - 1))
-        used: i64 = min((stop - start) // stride, self._slots - self._slots // 16)
+        used: i64 = min((stop - start) // 8, self._slots - self._slots // 16)
         slot: i64
         for slot in range(used):
-            self._arena.memory.prefetch(offsets.word(start + slot * stride))
+            self._arena.memory.prefetch(from_reference(items.u32(start + 8 * slot)))
         for slot in range(used):
-            at: i64 = offsets.word(start + slot * stride)
-            self._nodes.set_u32(leaf + HINTS + 4 * slot, self._hint_of(at))
+            at: i64 = from_reference(items.u32(start + 8 * slot))
+            self._nodes.set_u32(leaf + HINTS + 4 * slot, self.hint_of(at))
             self._nodes.set_u32(leaf + ENTRIES + 4 * slot, to_reference(at))
             self._arena.set_leaf(at, leaf // LEAF_BYTES)
         self._nodes.set_u32(leaf + USED, used)
         self._add_to_counts(leaf, used)
         self._publish_first(leaf)
-        return start + used * stride
+        return start + 8 * used
 
     @cfunc
     @inline
@@ -427,7 +427,7 @@ class Tree:
         for position in range(1, self.count):
             first: i64 = self.entry_at(position - 1)
             second: i64 = self.entry_at(position)
-            assert self._hint_of(first) <= self._hint_of(second)
+            assert self.hint_of(first) <= self.hint_of(second)
             if self._arena.board_of(first) == self._arena.board_of(second):
                 assert compare_entries(self._arena.memory, first, self._arena.memory, second, WHOLE_ORDER) < 0
 
@@ -439,7 +439,7 @@ class Tree:
         slot: i64
         for slot in range(used):
             at: i64 = entry_in(self._nodes, node, slot)
-            assert self._nodes.u32(node + HINTS + 4 * slot) == self._hint_of(at)
+            assert self._nodes.u32(node + HINTS + 4 * slot) == self.hint_of(at)
             if self._nodes.u32(node + LEVEL) == 0:
                 assert self._arena.leaf_of(at) * LEAF_BYTES == node
                 count += 1

@@ -3,10 +3,13 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec import Struct
 
+from leaderboard.core.loading import load_entries
 from leaderboard.core.replay import Replay
 from leaderboard.core.rows import MIXED, Commit, commit_of
 from leaderboard.core.shards import Shards
@@ -117,18 +120,19 @@ async def _load_newest_checkpoint(
         replays = _replays(recovered)
         part = 0
         try:
-            async for shard, row in snapshot.checkpoint_rows(checkpoint_id):
-                piece = commit_of([row], part)
-                head = Head(piece.version, piece.previous_hash, piece.stamp)
-                if piece.game_id != game_id or (part and head != recovered.head):
-                    raise DamagedData(f"part {part} belongs to another checkpoint")
-                if shard == MIXED:
-                    await _apply(piece, replays)
-                else:
-                    await tasks.run(shard, lambda: _apply(piece, replays))  # noqa: B023
-                recovered.head = head
-                recovered.backlog.checkpoint_bytes += len(row)
-                part += 1
+            async with aclosing(snapshot.checkpoint_rows(checkpoint_id)) as rows:
+                async for row in rows:
+                    piece = commit_of([row], part)
+                    head = Head(piece.version, piece.previous_hash, piece.stamp)
+                    if piece.game_id != game_id or (part and head != recovered.head):
+                        raise DamagedData(f"part {part} belongs to another checkpoint")
+                    if piece.shard == MIXED:
+                        await _apply(piece, replays)
+                    else:
+                        await tasks.run(piece.shard, partial(_load, piece, recovered))
+                    recovered.head = head
+                    recovered.backlog.checkpoint_bytes += len(row)
+                    part += 1
             if part != parts:
                 raise DamagedData(f"it has {part} of its {parts} parts")
         except DamagedData as damage:
@@ -136,6 +140,10 @@ async def _load_newest_checkpoint(
         else:
             return recovered
     return fresh()
+
+
+async def _load(piece: Commit, recovered: Recovered) -> None:
+    load_entries(piece.records, piece.shard, recovered.view, recovered.shards)
 
 
 def _replays(recovered: Recovered) -> list[Replay]:

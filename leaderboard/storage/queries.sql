@@ -91,7 +91,7 @@ SELECT id, parts, extract(epoch FROM now() - created_at)::float8 AS age_seconds
 FROM leaderboard.checkpoints WHERE game = $1 AND parts IS NOT NULL ORDER BY id DESC
 
 -- name: checkpoint_rows
-SELECT shard, content FROM leaderboard.checkpoint_rows WHERE checkpoint = $1 AND part >= $2 AND part < $3 ORDER BY part
+SELECT content FROM leaderboard.checkpoint_rows WHERE checkpoint = $1 AND part >= $2 AND part < $3 ORDER BY part
 
 -- name: begin_checkpoint
 INSERT INTO leaderboard.checkpoints (game, version) VALUES ($1, $2) RETURNING id

@@ -1,6 +1,8 @@
 """Reads a game's checkpoints and log as they stood at one moment."""
 
-from collections.abc import AsyncIterator
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 
 import asyncpg
@@ -24,17 +26,23 @@ class Snapshot:
     async def checkpoints(self) -> list[asyncpg.Record]:
         return await fetch_on(self._connection, "published_checkpoints", self._game_id)
 
-    async def checkpoint_rows(self, checkpoint_id: int) -> AsyncIterator[tuple[int, bytes]]:
-        """Each row's shard and content, in order, until some are missing."""
-        part = 0
-        while True:
+    async def checkpoint_rows(self, checkpoint_id: int) -> AsyncGenerator[bytes, None]:
+        """In order, until some are missing. Postgres reads the next few while the caller loads these."""
+
+        def fetch(part: int) -> asyncio.Task[list[asyncpg.Record]]:
             stop = part + CHECKPOINT_ROWS_PER_FETCH
-            rows = await fetch_on(self._connection, "checkpoint_rows", checkpoint_id, part, stop)
-            for shard, content in rows:
-                yield shard, content
-            if len(rows) < CHECKPOINT_ROWS_PER_FETCH:
-                return
-            part = stop
+            return asyncio.create_task(fetch_on(self._connection, "checkpoint_rows", checkpoint_id, part, stop))
+
+        coming = fetch(0)
+        try:
+            for part in itertools.count(CHECKPOINT_ROWS_PER_FETCH, CHECKPOINT_ROWS_PER_FETCH):
+                if not (rows := await coming):
+                    return
+                coming = fetch(part)
+                for (content,) in rows:
+                    yield content
+        finally:
+            await asyncio.gather(coming, return_exceptions=True)  # the connection must be free for the fallback
 
     async def commits_after(self, version: int, stamp: int) -> AsyncIterator[list[bytes]]:
         """The rows of each later commit. `stamp` is that of `version`, and rules out earlier days."""
