@@ -30,6 +30,9 @@ class Door:
         self._strangers[transport] = None
         return True
 
+    def open_transports(self) -> list[asyncio.Transport]:
+        return [transport for transport in self._inside if not transport.is_closing()]
+
     def recognise(self, transport: asyncio.Transport) -> None:
         self._strangers.pop(transport, None)
 

@@ -1,22 +1,25 @@
 """More than the node can hold: memory, bodies and connections."""
 
 import asyncio
+import itertools
+import sys
 
 import psutil
+import pytest
 
 from leaderboard import limits
 from leaderboard.door import DOOR
 from leaderboard.workers import memory
 from tests.support.api import ADMIN_KEY, assert_problem
-from tests.support.resp import dial, open_port, port, wire  # noqa: F401
-from tests.support.waiting import until
+from tests.support.resp import Error, packed, redis_port_of
+from tests.support.waiting import until, until_equal
 
 
 async def is_true(read):
     await until(lambda: asyncio.sleep(0, read()))
 
 
-async def test_near_the_memory_limit_only_what_adds_data_is_refused(node, api, wire, monkeypatch):  # noqa: F811
+async def test_near_the_memory_limit_only_what_adds_data_is_refused(node, api, wire, monkeypatch):
     await api.make_board(operator="sum")
     await api.submit_all({"ada": 1, "bob": 2})
     await wire.pipeline("ZADD set 1 a", "HSET hash a 1")
@@ -37,6 +40,42 @@ async def test_near_the_memory_limit_only_what_adds_data_is_refused(node, api, w
     monkeypatch.undo()
     await is_true(lambda: not node.games.context.memory_is_full)
     assert (await api.submit("new", 1))["rank"] == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems count freed memory as resident")
+@pytest.mark.parametrize("key_of", [lambda number: "large", "small{}".format], ids=["one board", "many boards"])
+async def test_memory_comes_back_when_boards_are_deleted(make_server, database, dial, key_of):
+    server = await make_server("--database-url", database.url, "--resp-port", 0, "--memory-megabytes", 160).start()
+    wire, process = await dial(redis_port_of(server)), psutil.Process(server.process.pid)
+    at_first = process.memory_info().rss
+
+    def filling(number):
+        return ["ZADD", key_of(number), *(word for seat in range(10) for word in (1, f"{number}:{seat}".ljust(1000)))]
+
+    for count in itertools.count(100, 100):
+        *_, last = await wire.pipeline(*map(filling, range(count - 100, count)), f"ZADD kept{count} 1 a")
+        if isinstance(last, Error):
+            break
+        assert process.memory_info().rss < 2 * 160 * 2**20
+    assert last.startswith("OOM")
+    when_full = process.memory_info().rss
+    await wire(["DEL", *map(key_of, range(count))])
+    await until(lambda: process.memory_info().rss < (at_first + when_full) / 2)
+    await until_equal(lambda: wire("ZADD new 1 a"), 1)
+
+
+async def test_when_clients_hold_too_much_together_those_who_hold_most_are_closed(port, wire):
+    await wire(["HSET", "h", "f", bytes(60_000)])
+    (bystander,) = port.server.connections
+    deaf, slow, modest = [await port.connect() for _ in range(3)]
+    deaf.writer.write(packed("HGET h f") * 1000)
+    slow.writer.write(b"*1\r\n$30000000\r\n" + bytes(5_000_000))
+    modest.writer.write(b"*1\r\n$30000000\r\n" + bytes(2_000_000))
+    _, *hoarders = sorted(port.server.connections, key=lambda each: each.id)
+    await until(lambda: hoarders[0].transport.get_write_buffer_size() > 10_000_000)
+    await until(lambda: sum(each.pipeline.parser.unread_bytes() for each in hoarders[1:]) > 7_000_000)
+    memory.close_hoarders(1_000_000)
+    assert [each.transport.is_closing() for each in (bystander, *hoarders)] == [False, True, True, False]
 
 
 def test_the_tightest_control_group_sets_the_memory_limit(tmp_path):
@@ -81,7 +120,7 @@ async def test_large_bodies_share_a_budget_that_strangers_cannot_use_up(node, ap
     assert [await is_taken() for _ in range(3)] == [True] * 3
 
 
-async def test_when_connections_run_out_strangers_make_way(node, api, port, cleanup, monkeypatch):  # noqa: F811
+async def test_when_connections_run_out_strangers_make_way(node, api, port, cleanup, monkeypatch):
     await api.make_board()
     idle = [await asyncio.open_connection("127.0.0.1", number) for number in (node.port, port.number)]
     for _, writer in idle:
