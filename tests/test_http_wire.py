@@ -6,7 +6,9 @@ import json
 import pytest
 
 from leaderboard import limits
+from leaderboard.core.http_connection import IDLE_SECONDS, LINGER_SECONDS, REQUEST_SECONDS
 from tests.support.api import ADMIN_KEY
+from tests.support.waiting import PATIENCE_SECONDS
 
 BOARD = "/v1/games/default/boards/arena"
 BODY = b'{"player": "ada", "score": 1}'
@@ -109,6 +111,7 @@ async def test_http_1_0_is_answered_and_closed(wire):
         pytest.param(lambda: submission("Transfer-Encoding: chunked"), 400, id="two framings"),
         pytest.param(lambda: submission("Content-Length: 5"), 400, id="two lengths"),
         pytest.param(lambda: submission("Padding: " + "x" * 2**20), 431, id="long head"),
+        pytest.param(lambda: submission(*(f"{n}:" for n in range(limits.HEADERS - 2))), 431, id="many headers"),
         pytest.param(lambda: chunked([BODY]) + b"Padding: " + b"x" * 2**20, 431, id="endless trailer"),
         pytest.param(
             lambda: head(f"POST {BOARD}/scores", f"Content-Length: {limits.BODY_BYTES + 1}", "Expect: 100-continue"),
@@ -131,8 +134,42 @@ async def test_a_body_of_exactly_the_limit_is_taken(wire):
     assert (await wire.reply())["score"] == 1
 
 
+async def test_a_head_at_both_its_limits_is_taken(wire):
+    headers = [f"{number}: x" for number in range(limits.HEADERS - 4)]
+    room = limits.HEADER_BYTES - len(submission(*headers, "Padding: "))
+    wire.send(submission(*headers, "Padding: " + "x" * room))
+    assert (await wire.reply())["score"] == 1
+
+
+async def test_requests_too_far_ahead_of_their_replies_are_refused_and_do_not_run(api, wire):
+    wire.send(submission() * 10 * limits.PIPELINED_REQUESTS)
+    taken = 0
+    while (reply := await wire.head())[0] == 200:
+        await wire.reader.readexactly(int(reply[1]["content-length"]))
+        taken += 1
+    assert (reply[0], reply[1]["retry-after"], reply[1]["connection"]) == (503, "1", "close")
+    assert await api.scores() == {"ada": taken}
+    assert taken >= limits.PIPELINED_REQUESTS
+
+
 async def test_a_request_that_is_cut_short_changes_nothing(api, wire):
     wire.send(chunked([BODY]))
     wire.writer.write_eof()
     assert await wire.is_closed()
     assert await api.scores(consistency="strong") == {}
+
+
+@pytest.mark.parametrize(
+    ("sent", "seconds"),
+    [(b"", REQUEST_SECONDS), (submission()[:-1], REQUEST_SECONDS), (submission(), IDLE_SECONDS)],
+    ids=["silent", "slow", "idle"],
+)
+async def test_a_connection_that_gets_nowhere_is_closed(node, wire, sent, seconds):
+    wire.send(sent)
+    if seconds == IDLE_SECONDS:
+        await wire.reply()
+    await node.api.version()
+    node.http.seconds += seconds + LINGER_SECONDS
+    node.http.seconds += -(node.http.seconds + 1) % LINGER_SECONDS  # deadlines are looked at on the next tick
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        assert await wire.is_closed()

@@ -93,7 +93,9 @@ async def test_a_bad_frame_gets_an_error_after_the_replies_before_it_and_ends_th
     assert await (await port.connect())("ZRANGE k 0 -1") == [b"before"]
 
 
-@pytest.mark.parametrize("frame", [b"*11\r\n", b"*2\r\n$4\r\nAUTH\r\n$20000\r\n"])
+@pytest.mark.parametrize(
+    "frame", [b"*11\r\n", b"*2\r\n$4\r\nAUTH\r\n$20000\r\n", b"a " * 11 + b"\n", b"a" * 20_000], ids=range(4)
+)
 async def test_a_stranger_may_send_only_small_frames(port, frame):
     stranger = await port.connect(None)
     stranger.writer.write(frame)

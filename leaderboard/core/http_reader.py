@@ -12,6 +12,8 @@ from leaderboard.model import Request
 
 MOST_HEADER_BYTES = declare(i64, limits.HEADER_BYTES)
 MOST_BODY_BYTES = declare(i64, limits.BODY_BYTES)
+MOST_HEADERS = declare(i64, limits.HEADERS)
+MOST_PIPELINED = declare(i64, limits.PIPELINED_REQUESTS)
 SMALL_PIECE_BYTES: Final = 1024
 SMALL_BODY_BYTES: Final = 16384
 
@@ -84,6 +86,8 @@ class RequestReader:
             raise head_too_large()
         if not self._in_body:  # trailers are ignored
             self.headers[name.lower()] = value
+            if len(self.headers) > MOST_HEADERS:
+                raise HeadersTooLarge("limit_exceeded", f"A request may have {limits.HEADERS} headers at most.")
 
     def on_headers_complete(self) -> None:
         self._in_body = True
@@ -137,6 +141,10 @@ class RequestReader:
         self._in_body = False
         if b"upgrade" in self.headers and parser.should_upgrade():
             return
+        if len(self._requests) >= MOST_PIPELINED:
+            raise Unavailable(
+                "overloaded", f"Send at most {MOST_PIPELINED} requests ahead of their replies. This one did not run."
+            )
         body: bytes = b"".join(self._body)
         self._requests.append(Request(parser.get_method(), self.target, self.headers, body, parser.should_keep_alive()))
         self.drop_body()

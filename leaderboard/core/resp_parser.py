@@ -30,6 +30,8 @@ HTTP_LINE = re.compile(rb"[A-Z]+ \S+ HTTP/[0-9.]+\s*$|(?i:post|host:)(\s|$)")
 
 def split_inline(line: bytes) -> list[bytes] | None:
     """The words of a typed command, or None if its quotes do not balance."""
+    if 34 not in line and 39 not in line:  # " and '
+        return line.split()
     words: list[bytes] = []
     line = line.strip()
     at = 0
@@ -66,6 +68,7 @@ class Parser:
     # How far a command that has not all arrived has been read.
     _at: i64
     _missing: i64
+    _line_bytes: i64  # of a typed command
 
     def __init__(self, content: bytes = b"", trusted: bint = True) -> None:
         self.failure = None  # type: ignore[assignment]
@@ -74,6 +77,7 @@ class Parser:
         self._arguments = Buffer()
         self._bounds = Buffer()
         self.count = self.current = self.commands = self._start = self._base = self._at = self._missing = 0
+        self._line_bytes = 0
 
     @ccall
     def feed(self, data: bytes) -> None:
@@ -228,21 +232,28 @@ class Parser:
 
     @cfunc
     def _read_inline(self) -> bint:
-        end: i64 = self._start
+        end: i64 = self._start + self._line_bytes
         while end < self._input.size and self._input.u8(end) != 10:
             end += 1
             if end - self._start > INLINE_BYTES:
                 return self._fail(b"too big inline request")
+            if end - self._start > STRANGER_BYTES and not self.trusted:
+                return self._fail(b"unauthenticated inline length")
         if end == self._input.size:
+            self._line_bytes = end - self._start
             return False
         line: bytes = self._input.read(self._start, end - self._start)
-        self._start = end + 1
+        self._start, self._line_bytes = end + 1, 0
+        if len(line) == 0 or line == b"\r":
+            return True
         if HTTP_LINE.match(line):
             self.failure = b""
             return False
         words = split_inline(line)
         if words is None:
             return self._fail(b"unbalanced quotes in request")
+        if len(words) > STRANGER_ARGUMENTS and not self.trusted:
+            return self._fail(b"unauthenticated inline length")
         if words:
             self.source = Buffer()
             for word in words:

@@ -4,14 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from leaderboard import limits
 from leaderboard.core.resp_call import SYNTAX_ERROR
 from leaderboard.core.resp_reply import CommandError
 
 from .unsupported import UNSUPPORTED_SUBCOMMANDS
 
 NOT_AN_INTEGER = b"ERR value is not an integer or out of range"
-PATTERN_BYTES = 4096
-LABEL_BYTES = 1024
 
 _INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,18}")
 _GLOB_PIECE = re.compile(rb"\[(\^?)((?:\\.|[^\]])*)\]?|\\(.)|(.)", re.S)
@@ -33,7 +32,9 @@ def unknown_subcommand(name: bytes, subcommand: bytes) -> CommandError:
 
 
 def checked_label(what: bytes, label: bytes) -> bytes:
-    if not re.fullmatch(rb"[!-~]{0,%d}" % LABEL_BYTES, label):
+    if len(label) > limits.LABEL_BYTES:
+        raise CommandError(b"ERR %b cannot be longer than %d bytes" % (what, limits.LABEL_BYTES))
+    if not re.fullmatch(rb"[!-~]*", label):
         raise CommandError(b"ERR %b cannot contain spaces, newlines or special characters." % what)
     return label
 
@@ -51,9 +52,9 @@ def positive(text: bytes, complaint: bytes) -> int:
 
 
 def glob(pattern: bytes) -> Callable[[bytes], object]:
-    """A test for Redis's patterns. It never backtracks past a `*`, so no pattern is slow."""
-    if len(pattern) > PATTERN_BYTES:
-        raise CommandError(b"ERR pattern is longer than %d bytes" % PATTERN_BYTES)
+    """A test for Redis's patterns. It never backtracks past a `*`, so at worst it costs the lengths' product."""
+    if len(pattern) > limits.PATTERN_BYTES:
+        raise CommandError(b"ERR pattern is longer than %d bytes" % limits.PATTERN_BYTES)
     runs = [b""]
     for piece in _GLOB_PIECE.finditer(pattern):
         negated, members, escaped, plain = piece.groups()
@@ -69,11 +70,10 @@ def glob(pattern: bytes) -> Callable[[bytes], object]:
 
 
 def _character_class(negated: bool, members: bytes) -> bytes:
-    allowed: set[int] = set()
-    for escaped, first, last, plain in _CLASS_PIECE.findall(members):
-        allowed.update(escaped or plain or range(min(first + last), max(first + last) + 1))
-    listed = b"".join(b"\\x%02x" % byte for byte in range(256) if (byte in allowed) != negated)
-    return b"[%b]" % listed if listed else b"(?!)"
+    spans = {b"".join(piece) for piece in _CLASS_PIECE.findall(members)}  # one byte, or two ends in either order
+    if not spans:
+        return b"." if negated else b"(?!)"
+    return b"[%b%b]" % (b"^" * negated, b"".join(b"\\x%02x-\\x%02x" % (min(span), max(span)) for span in spans))
 
 
 @dataclass
@@ -92,6 +92,7 @@ def scan_cursor(text: bytes) -> int:
 
 def scan_options(command: bytes, arguments: tuple[bytes, ...]) -> Scan:
     scan = Scan()
+    pattern = None
     rest = iter(arguments)
     for word in rest:
         option = word.lower()
@@ -104,9 +105,11 @@ def scan_options(command: bytes, arguments: tuple[bytes, ...]) -> Scan:
         elif option == b"count" and (count := integer(value)) > 0:
             scan.count = min(count, 2**31 - 1)
         elif option == b"match":
-            scan.matches = glob(value)
+            pattern = value
         elif option == b"type" and command == b"scan":
             scan.type = value.lower()
         else:
             raise syntax_error()
+    if pattern is not None:
+        scan.matches = glob(pattern)
     return scan

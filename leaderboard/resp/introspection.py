@@ -22,6 +22,8 @@ from .table import LISTED, Group, Listed, help_for
 
 command = Group("server", NO_KEYS)
 
+VERSION = version("leaderboard-engine")
+
 # Redis's settings, with the values that say how this server behaves.
 SETTINGS = {
     b"appendfsync": b"always",
@@ -42,6 +44,9 @@ def config(call: Call, subcommand: bytes, *patterns: bytes) -> Any:
         raise unknown_subcommand(b"CONFIG", subcommand)
     if not patterns:
         raise wrong_arity(b"config|get")
+    if len(patterns) > limits.SETTING_PATTERNS or sum(map(len, patterns)) > limits.PATTERN_BYTES:
+        most = (limits.SETTING_PATTERNS, limits.PATTERN_BYTES)
+        raise CommandError(b"ERR CONFIG GET takes %d patterns at most, of %d bytes together" % most)
     return {name: SETTINGS[name] for pattern in patterns for name in filter(glob(pattern.lower()), SETTINGS)}
 
 
@@ -61,7 +66,7 @@ def info(call: Call, *wanted: bytes) -> Verbatim:
         "Server": {
             "redis_version": REDIS_VERSION.decode(),
             "redis_mode": "standalone",
-            "leaderboard_version": version("leaderboard-engine"),
+            "leaderboard_version": VERSION,
             "arch_bits": 64,
             "process_id": os.getpid(),
             "tcp_port": connection.transport.get_extra_info("sockname")[1],
@@ -125,7 +130,7 @@ def _keys_in(words: tuple[bytes, ...]) -> list[bytes]:
     LOCAL,
 )
 def commands(call: Call, subcommand: bytes = b"info", *names: bytes) -> Any:
-    chosen = [LISTED.get(name.lower()) for name in names or LISTED]
+    chosen = (LISTED.get(name.lower()) for name in names or LISTED)
     match subcommand.lower():
         case b"count" | b"getkeys" as known if bool(names) == (known == b"count"):
             raise wrong_arity(b"command|" + known)
@@ -139,6 +144,8 @@ def commands(call: Call, subcommand: bytes = b"info", *names: bytes) -> Any:
             if names and [name.lower() for name in names[:-1]] != [b"filterby", b"pattern"]:
                 raise syntax_error()
             return list(filter(glob(names[-1].lower() if names else b"*"), LISTED))
+        case b"info" | b"docs" if len(names) > limits.DESCRIBED_COMMANDS:
+            raise CommandError(b"ERR COMMAND describes %d commands at most" % limits.DESCRIBED_COMMANDS)
         case b"info":
             return [listed and _described(listed) for listed in chosen]
         case b"docs":
