@@ -1,15 +1,16 @@
 """Keys and scopes on every route, and the guards that stand in for them with --no-auth."""
 
 import re
+from typing import get_args
 
 import pytest
 
 from leaderboard.http.routing import ROUTES
+from leaderboard.model import Scope
 from tests.support.api import Api, assert_problem, bearer, body_of, once
 
 G = "/v1/games/{game}"
 B = G + "/boards/{board}"
-SCOPES = ["read", "write", "money", "metrics", "admin"]
 OPEN = ["GET /livez", "GET /readyz", "GET /ui", "GET /openapi.json"]
 # The scopes of a game's key, any of which opens the route. None is the server's admin key alone.
 NEEDED = {
@@ -112,7 +113,7 @@ async def test_only_the_probes_need_no_key(api, stranger):
 
 
 async def test_a_key_opens_the_routes_of_its_scope(api):
-    for scope in SCOPES:
+    for scope in get_args(Scope):
         headers = bearer(await api.make_key(scope))
         allowed = {line for line in NEEDED if (await call(api, line, headers)).status_code not in (401, 403)}
         assert allowed == {line for line, needed in NEEDED.items() if needed and scope in (*needed.split(), "admin")}

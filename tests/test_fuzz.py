@@ -1,7 +1,13 @@
-"""Damaged input to the parsers that we wrote. Each must accept it or refuse it, and never fail another way."""
+"""Damaged input to the parsers that we wrote. Each must accept it or refuse it, and never fail another way.
 
+For a longer run with other inputs, set FUZZ_ROUNDS and FUZZ_SEED.
+"""
+
+import asyncio
+import itertools
 import os
 import random
+import re
 import struct
 import time
 from contextlib import suppress
@@ -13,6 +19,7 @@ from leaderboard.core.buffer import Buffer
 from leaderboard.core.history import submissions_in
 from leaderboard.core.layout import layout_for
 from leaderboard.core.replay import Replay
+from leaderboard.core.resp_parser import Parser
 from leaderboard.core.rows import Commit, commit_of
 from leaderboard.core.shards import Shards, pack_changes
 from leaderboard.core.submissions import Submissions
@@ -20,17 +27,44 @@ from leaderboard.core.view import View
 from leaderboard.core.writer import Writer
 from leaderboard.engine import cursors
 from leaderboard.errors import DamagedData, Invalid
+from leaderboard.http.routing import ROUTES
 from leaderboard.model import Submission
+from leaderboard.resp.table import LISTED
 from leaderboard.storage.replication import Messages
-
-pytestmark = pytest.mark.both_ways
+from tests.support.api import ADMIN_KEY
+from tests.support.resp import packed
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 3000 if COMPILED else 200))
+SEED = int(os.environ.get("FUZZ_SEED", 0))
+
+KEYS = ["set", "hash", "board", "absent"]
+NUMBERS = [
+    0,
+    1,
+    1,
+    2,
+    2,
+    3,
+    -1,
+    -2,
+    2**31,
+    -(2**31),
+    2**63 - 1,
+    -(2**63),
+    2**64,
+    0.5,
+    "1e400",
+    "-inf",
+    "nan",
+    "(1",
+    "0x1p3",
+]
+ODD_WORDS = ["", "a", "b", "-", "+", "[a", "(", "*", "[^", "\\", b"\xff\0\r\n", "x" * 1025]
 
 
-def mutations(content):
-    chance = random.Random(len(content))
-    for _ in range(ROUNDS):
+def mutations(content, rounds=ROUNDS):
+    chance = random.Random(len(content) + 10**6 * SEED)
+    for _ in range(rounds):
         damaged = bytearray(content)
         for _ in range(chance.choice([1, 1, 2, 8])):
             at = chance.randrange(len(damaged) + 1)
@@ -66,6 +100,7 @@ def view_of(records):
     return view
 
 
+@pytest.mark.both_ways
 def test_no_damaged_row_of_the_log_or_a_checkpoint_is_accepted(shards, row):
     checkpoint_row = Commit(1, 1, 0, 0).seal(64, 0, 1, pack_changes(list(shards.catalog())))
     for sound in (row, checkpoint_row):
@@ -77,6 +112,7 @@ def test_no_damaged_row_of_the_log_or_a_checkpoint_is_accepted(shards, row):
                 submissions_in(damaged, b"p1")
 
 
+@pytest.mark.both_ways
 def test_records_that_do_not_fit_together_are_refused_before_any_is_applied(row):
     records = commit_of([row]).records
     refused = 0
@@ -88,6 +124,7 @@ def test_records_that_do_not_fit_together_are_refused_before_any_is_applied(row)
     assert refused > ROUNDS // 3
 
 
+@pytest.mark.both_ways
 def test_a_damaged_replication_message_is_refused_or_fails_its_checksum(row):
     columns = [struct.pack(">q", 1), bytes(4), bytes(4), bytes(4), bytes(2), row]
     insert = (
@@ -113,6 +150,7 @@ def test_a_damaged_replication_message_is_refused_or_fails_its_checksum(row):
             assert delivered(*stream) in ([], sound)
 
 
+@pytest.mark.both_ways
 def test_a_forged_cursor_is_refused_or_names_a_place_on_the_board(row):
     ranking = view_of(commit_of([row]).records).board(b"arena").ranking
     cursor = cursors.cursor_at(ranking, 3, True)
@@ -120,3 +158,80 @@ def test_a_forged_cursor_is_refused_or_names_a_place_on_the_board(row):
     for damaged in [*mutations(cursor), *map(cursors.seal, mutations(cursors.unseal(cursor.decode())))]:
         with suppress(Invalid):
             assert cursors.follow(ranking, damaged.decode("latin-1"))[0] >= 0
+
+
+async def test_a_forged_cursor_breaks_no_list(start_node):
+    api = (await start_node(webhook_private_targets=True)).api
+    await api.make_board("x")
+    await api.submit("x", 1, "x")
+    webhook = (await api.post("webhooks", json={"url": api.url})).json()["id"]
+    lists = [each for routes in ROUTES.values() for each in routes.values() if "cursor" in each.query.__struct_fields__]
+    edges = [filler * size for filler in (b"\0", b"\x7f", b"\x80", b"\xff") for size in (4, 8, 12, 16)]
+    for route in lists:
+        path = re.sub(r"{\w+}", "x", route.pattern.replace("{game}", "default").replace("{id}", webhook))
+        for content in [*edges, *mutations(bytes(8), ROUNDS // 300)]:
+            response = await api.get(path, params={"cursor": cursors.seal(content).decode()})
+            assert response.status_code in (200, 422), (path, content)
+
+
+@pytest.mark.both_ways
+@pytest.mark.parametrize("trusted", [True, False])
+def test_damaged_redis_commands_read_the_same_in_any_pieces(trusted):
+    chance = random.Random(SEED)
+
+    def parsed(stream, cuts):
+        parser, commands = Parser(b"", trusted), []
+        for start, stop in itertools.pairwise([0, *cuts, len(stream)]):
+            parser.feed(stream[start:stop])
+            commands += iter(parser.next_command, None)
+        return commands, parser.failure
+
+    sound = packed("ZADD k 1 a") + b"""*-1\r\nECHO "a\\x41" 'b'\r\n\nGET a b\n""" + packed(*["PING"] * 35, ["ECHO", ""])
+    for damaged in mutations(sound):
+        assert parsed(damaged, []) == parsed(damaged, sorted(chance.choices(range(len(damaged) + 1), k=12)))
+
+
+async def test_every_command_answers_whatever_its_arguments(api, wire):
+    """An internal error would close the connection, or be noted by the node as a fault."""
+    chance = random.Random(SEED)
+    await api.make_board("board", score_type="decimal", decimals=2)
+
+    def words_for(name):
+        """Its syntax, less some optional parts, with values that mostly suit their places."""
+        syntax = LISTED[name].syntax.replace("...", "")
+        while "[" in syntax:
+            syntax = re.sub(r"\[([^\[\]]*)\]", lambda part: chance.choice(["", *part[1].split("|")]), syntax)
+        yield name
+        for word in re.sub(r"(\w+) \| (\w+)", lambda pair: pair[chance.choice([1, 2])], syntax).split()[1:]:
+            is_key = word in ("key", "newkey", "destination", "dst", "src")
+            suited = [word] if word.isupper() else KEYS if is_key else [1, 2] if word == "numkeys" else NUMBERS
+            yield chance.choice(suited if chance.random() < 0.85 else NUMBERS + ODD_WORDS)
+
+    names = sorted(LISTED.keys() - {b"quit", b"reset", b"select"})
+    for _ in range(ROUNDS // 100):
+        await wire.pipeline("ZADD set 1 1 2 a inf b", "HSET hash 1 1 a x", "ZADD board 1 1 2.5 a")
+        await wire.pipeline(*(list(words_for(name)) for name in chance.choices(names, k=100)), "DISCARD")
+        if await wire("TYPE board") != "zset":
+            await wire("DEL board")
+        await api.put("boards/board", json={"score_type": "decimal", "decimals": 2})
+    assert await wire("PING") == "PONG"
+
+
+async def test_a_damaged_http_request_is_answered_or_dropped(node, api):
+    await api.make_board()
+    body = b'{"player": "a", "score": 1.0, "metadata": {"a": []}}'
+    head = (
+        b"POST /v1/games/default/boards/%%61rena/scores HTTP/1.1\r\nAuthorization: Bearer %b\r\n" % ADMIN_KEY.encode()
+    )
+    chunked = b"Connection: upgrade\r\nUpgrade: h2c\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (
+        len(body),
+        body,
+    )
+    sound = head + chunked + head + b"Content-Length: %05d\r\n\r\n%b" % (len(body), body)
+    for request in [sound, *mutations(sound, ROUNDS // 10)]:
+        reader, writer = await asyncio.open_connection("127.0.0.1", node.port)
+        writer.write(request)
+        writer.write_eof()
+        statuses = re.findall(rb"HTTP/1.1 (\d+)", await reader.read())
+        writer.close()
+        assert statuses == [b"200"] * 2 if request is sound else b"500" not in statuses, request

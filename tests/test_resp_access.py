@@ -1,7 +1,11 @@
 """Keys, games and nodes, as the Redis port shows them."""
 
+import itertools
+from typing import get_args
+
 import pytest
 
+from leaderboard.model import Scope
 from leaderboard.resp.table import LISTED
 from tests.support.api import ADMIN_KEY, body_of
 from tests.support.resp import Error
@@ -10,6 +14,8 @@ from tests.support.waiting import until
 pytest_plugins = ["tests.support.resp"]
 
 READONLY = "READONLY You can't write against a read only replica."
+# These touch no data.
+ANY_KEY = b"auth client command config discard echo exec hello info multi ping quit reset role select unwatch".split()
 
 
 def with_enough_arguments(name):
@@ -29,13 +35,28 @@ async def test_nothing_runs_without_a_key(port):
     assert await stranger.pipeline("RESET", "DBSIZE") == ["RESET", "NOAUTH Authentication required."]
 
 
-@pytest.mark.parametrize("scope", ["read", "write", "metrics", "admin"])
+@pytest.mark.parametrize("scope", get_args(Scope))
 async def test_each_command_needs_its_scope(api, port, scope):
     wire = await port.connect(await api.make_key(scope))
     for name, listed in LISTED.items():
+        assert (listed.scope is None) == (name in ANY_KEY), name
         if listed.scope:
             reply = await wire(with_enough_arguments(name))
             assert (isinstance(reply, Error) and reply.startswith("NOPERM")) == (scope not in (listed.scope, "admin"))
+
+
+@pytest.mark.parametrize(("game", "scope"), [("default", "read"), ("other", "admin")])
+async def test_no_command_changes_data_with_a_readers_key_or_another_games(api, port, wire, game, scope):
+    await api.put(f"/v1/games/{game}")
+    key = await api.make_key(scope, game=game)
+    await wire.pipeline("ZADD 1 1 1 2 secret", "HSET 2 1 secret")
+    version = await api.version()
+    for name, first in itertools.product(LISTED, "12"):
+        command = with_enough_arguments(name)
+        command[1:2] = [first] * len(command[1:2])
+        reply = await (await port.connect(key))(command)
+        assert game == "default" or "secret" not in repr(reply), name
+    assert await api.version() == version
 
 
 async def test_a_refused_command_dooms_its_transaction(api, port, wire):
