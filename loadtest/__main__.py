@@ -44,7 +44,7 @@ def _parse_url(context: click.Context, option: click.Parameter, text: str | None
     metavar="NAME",
     multiple=True,
     default=["default"],
-    help=f"A group or a scenario; may be repeated. One of: {', '.join(CHOICES)}.",
+    help=f"A group or a scenario; may be repeated. One of: {', '.join(CHOICES)}. `all` leaves out the soak.",
 )
 @click.option("--players", type=click.IntRange(1_000, 50_000_000), default=1_200_000, help="Players on the board.")
 @click.option(
@@ -52,7 +52,11 @@ def _parse_url(context: click.Context, option: click.Parameter, text: str | None
     type=click.IntRange(1, 5_000_000),
     help="Operations a second, sent open-loop. Without it, servers go flat out and the spike peaks at 220,000.",
 )
-@click.option("--duration", type=click.FloatRange(0.1, 600), help="Seconds of a turn: 1.5, or 6 for the spike.")
+@click.option(
+    "--duration",
+    type=click.FloatRange(0.1, 14_400),
+    help="Seconds of a turn: 1.5, 6 for the spike, 1,800 for the soak.",
+)
 @click.option("--repeats", type=click.IntRange(1, 99), default=3, help="Turns for each server. The median counts.")
 @click.option("--connections", type=click.IntRange(0, 1_000_000), default=15_000, help="Held idle in the spike.")
 @click.option("--url", callback=_parse_url, help="Test this server, in a game that is removed afterwards.")

@@ -11,9 +11,11 @@ from .heartbeats import Heartbeats
 from .matches import Rewards, Snapshots
 from .memory import Memory
 from .nodes import Readers, Takeover
+from .overload import Overload
 from .restart import Restart
 from .results import Target
 from .rule_costs import Feeds, Groups, Window
+from .soak import Soak
 from .spike import Spike
 from .throughput import BATCHES, HTTP_SINGLES, PIPELINED, RESP_SINGLES, Throughput
 from .workloads import RANKS, WRITES, Mix, Variant
@@ -76,6 +78,8 @@ SEASONS: list[Scenario] = [
     ClosedPeriods("closed-periods"),
 ]
 PLATFORM: list[Scenario] = [Heartbeats("presence"), Snapshots("snapshots"), Rewards("rewards")]
+soak = Soak("soak")
+ENDURANCE: list[Scenario] = [Overload("overload"), soak]
 
 GROUPS = {
     "default": DEFAULT,
@@ -85,6 +89,8 @@ GROUPS = {
     "shapes": SHAPES,
     "growth": GROWTH,
     "boards": BOARDS,
+    "endurance": ENDURANCE,
 }
 ALL = [scenario for group in GROUPS.values() for scenario in group]
-CHOICES = GROUPS | {"all": ALL} | {scenario.name: [scenario] for scenario in ALL}
+# The soak takes half an hour, so it runs only when it or its group is named.
+CHOICES = GROUPS | {"all": [each for each in ALL if each is not soak]} | {each.name: [each] for each in ALL}

@@ -21,13 +21,15 @@ from click.testing import CliRunner
 from prometheus_client import generate_latest
 
 from leaderboard.metrics import Metrics
-from loadtest import __main__ as command_line, dialects, spike
+from loadtest import __main__ as command_line, dialects, soak, spike
 from loadtest.closing import longest_pause_ms
 from loadtest.errors import Failed
 from loadtest.generator import HttpClient, RespClient, Stream, open_loop
 from loadtest.ours import Address, Ours
-from loadtest.results import Row, Run, Target, against_best, median_run
+from loadtest.results import Moment, Row, Run, Target, against_best, median_run
+from loadtest.scenarios import CHOICES
 from loadtest.stats import Scrape, percentiles_ms
+from loadtest.unruly import pause_asked_for
 from loadtest.workloads import WRITES, Population, Variant
 from tests.support.api import ADMIN_KEY
 
@@ -167,6 +169,25 @@ def test_a_pause_is_a_time_with_something_due_and_nothing_answered():
     assert longest_pause_ms([(0, 1), (50, 52), (90, 91)]) == 2000
     assert longest_pause_ms([(0, 3), (0, 6), (0, 10), (9, 11)]) == 4000
     assert longest_pause_ms([(5, 6), (0, 7)]) == 6000
+
+
+@pytest.mark.parametrize(("growth", "verdict"), [(0, "met"), (0.05, "missed")])
+def test_the_soak_notices_what_creeps_up_and_excuses_warming_up(growth, verdict):
+    levels = [0.1] * 10 + [1 + growth * number for number in range(90)]
+    rounds = [soak.Round(Moment(0, 0, level, level), 2**20 * level, level, 10, 30 * level) for level in levels]
+    assert [row.verdict for row in soak.late_against_early(rounds)] == [verdict] * 4
+
+
+def test_the_soak_runs_only_when_asked_for():
+    assert {name for name, chosen in CHOICES.items() if CHOICES["soak"][0] in chosen} == {"soak", "endurance"}
+
+
+def test_under_overload_a_refusal_must_be_certain_and_say_when_to_come_back():
+    head, body = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 2\r\n\r\n", b'{"outcome":"refused"}'
+    assert pause_asked_for(head, body) == 2
+    for reply in ((head.replace(b"retry", b"x"), body), (head, body.replace(b"refused", b"unknown"))):
+        with pytest.raises(Failed):
+            pause_asked_for(*reply)
 
 
 def test_an_uncompiled_server_is_not_measured(tmp_path, monkeypatch):
