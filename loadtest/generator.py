@@ -101,6 +101,8 @@ class HttpClient(Client):
             return False
         length = data.find(b"ength: ", 0, body) + 7
         if not data.startswith(b"HTTP/1.1 2") or length == 6 or _WEBDIS_REFUSAL.match(data, body):
+            if data.startswith(b"HTTP/1.1 204"):
+                return True
             raise _refused(data[: data.find(b"\r")] + b" " + data[body:])
         self.awaited = awaited = body + int(data[length : data.find(b"\r", length)]) - len(data)
         return not awaited or _unfinished(awaited)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from .bench import Scenario
 from .closing import ClosedPeriods, Closing, Expiry
+from .corners import Corners
 from .heartbeats import Heartbeats
 from .matches import Rewards, Snapshots
 from .memory import Memory
@@ -81,6 +82,8 @@ PLATFORM: list[Scenario] = [Heartbeats("presence"), Snapshots("snapshots"), Rewa
 soak = Soak("soak")
 ENDURANCE: list[Scenario] = [Overload("overload"), soak]
 
+CORNERS: list[Scenario] = [Corners("corners-resp", "resp"), Corners("corners-http", "http")]
+
 GROUPS = {
     "default": DEFAULT,
     "nodes": NODES,
@@ -90,6 +93,7 @@ GROUPS = {
     "growth": GROWTH,
     "boards": BOARDS,
     "endurance": ENDURANCE,
+    "corners": CORNERS,
 }
 ALL = [scenario for group in GROUPS.values() for scenario in group]
 # The soak takes half an hour, so it runs only when it or its group is named.
