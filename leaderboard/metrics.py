@@ -1,7 +1,7 @@
 """A node's Prometheus metrics. Labels are bounded: a route pattern or a shard, never a board or a player."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
@@ -16,6 +16,7 @@ class Metrics(Collector):
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
+        self.before_scrape: list[Callable[[], Awaitable[None]]] = []  # measuring that is too slow for one step
         self.cache_hits = Tally()
         self.cache_misses = Tally()
         self._requests: dict[tuple[str, str], dict[int, Tally]] = {}

@@ -132,5 +132,5 @@ HTTP_CASES = [
         True,
         True,
     ),
-    Case("Erasing a player", "DELETE {games}/{own}/players/gone:{serial}", None, True),
+    Case("Erasing a player", "DELETE {games}/{own}/players/{player}", None, True),
 ]

@@ -203,7 +203,9 @@ class Corners:
                 protocol = "resp" if case.on_peer == "{ranks_of_friends}" else self.protocol
                 peer.endpoint(protocol)
                 senders.append(_Sender(peer, protocol, case.on_peer or "", population))
-        uses, depth = (8, 1) if case.is_large else (min(PREPARED_USES, population.entries // 4), PIPELINED_USES)
+        uses, depth = min(PREPARED_USES, population.entries // 4), PIPELINED_USES
+        if case.is_large:  # pages must be too many for the cache, and lists are slow to make
+            uses, depth = uses // 16 if "{place}" in case.request else 8, 1
         sources = {sender: itertools.cycle(sender.volleys(uses - uses % depth, depth)) for sender in senders}
         rates: dict[str, list[float]] = {sender.side.name: [] for sender in senders}
         for _ in range(bench.options.repeats):

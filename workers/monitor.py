@@ -17,12 +17,27 @@ from leaderboard.engine.games import Games
 from leaderboard.storage.database import DatabaseError
 
 TICK_SECONDS = 0.05
+GAMES_PER_SLICE = 25
 WAL_EVERY_SECONDS = 15.0
 
 
 class GameGauges(Collector):
     def __init__(self, games: Games) -> None:
         self._games = games
+        self._entries = self._bytes = [0] * SHARD_COUNT
+
+    async def measure_shards(self) -> None:
+        """Ahead of a scrape, a few games at a time."""
+        entries, sizes = [0] * SHARD_COUNT, [0] * SHARD_COUNT
+        for number, game in enumerate(list(self._games.by_id.values()), 1):
+            if owner := game.owner:
+                for shard in range(SHARD_COUNT):
+                    index = owner.shards.shard(shard).index
+                    entries[shard] += len(index)
+                    sizes[shard] += index.size_in_bytes()
+            if number % GAMES_PER_SLICE == 0:
+                await asyncio.sleep(0)
+        self._entries, self._bytes = entries, sizes
 
     def collect(self) -> Iterator[Metric]:
         games = [game for game in self._games.by_id.values() if game.replica.generation]
@@ -30,9 +45,8 @@ class GameGauges(Collector):
         entries = GaugeMetricFamily("leaderboard_shard_entries", "Entries held, over all games.", labels=["shard"])
         sizes = GaugeMetricFamily("leaderboard_shard_bytes", "Memory held, over all games.", labels=["shard"])
         for shard in range(SHARD_COUNT):
-            indexes = [owner.shards.shard(shard).index for owner in owners]
-            entries.add_metric([str(shard)], sum(map(len, indexes)))
-            sizes.add_metric([str(shard)], sum(index.size_in_bytes() for index in indexes))
+            entries.add_metric([str(shard)], self._entries[shard])
+            sizes.add_metric([str(shard)], self._bytes[shard])
         yield entries
         yield sizes
         ages = [owner.checkpoints.age_seconds() for owner in owners if owner.checkpoints.uncovered_bytes()]
@@ -56,7 +70,9 @@ class GameGauges(Collector):
 
 async def run_monitor(games: Games) -> None:
     metrics = games.context.metrics
-    metrics.registry.register(GameGauges(games))
+    gauges = GameGauges(games)
+    metrics.registry.register(gauges)
+    metrics.before_scrape.append(gauges.measure_shards)
     # A collection can begin while a metric's lock is held, so its callback only takes notes.
     collections: list[float] = []
 

@@ -105,6 +105,17 @@ class Arena:
                 return at
 
     @cfunc
+    def offsets(self) -> Buffer:
+        """Of all entries, one word each."""
+        offsets: Buffer = Buffer()
+        offsets.reserve(self.used_bytes() // 3)
+        at: i64 = self.following(0)
+        while at:
+            offsets.append_word(at)
+            at = self.following(at)
+        return offsets
+
+    @cfunc
     @inline
     def board_of(self, at: i64) -> i64:
         return self.memory.u32(at - 7) if self.shared else self._board_id

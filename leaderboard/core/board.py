@@ -3,7 +3,7 @@
 from typing import Final
 
 import cython
-from cython import cclass, cfunc, declare, final, inline, longlong as i64
+from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong as i64
 
 from leaderboard.changes import BoardState, Period
 
@@ -87,11 +87,13 @@ class Board:
             prefetch_object(cython.cast(cython.p_void, self.ranking))
 
     def state(self) -> BoardState:
-        place = (self.role, self.parent, self.number)
-        stored_rules = self.layout.stored_rules
-        return BoardState(
-            self.id, self.name, stored_rules, self.layout.kind, self.expires_at, self._period, place, self.count
-        )
+        return self.redefined(self.name, self.layout, self.expires_at)
 
-    def is_frozen(self) -> bool:
+    @cfunc
+    def redefined(self, name: bytes, layout: Layout, expires_at: i64) -> BoardState:
+        place = (self.role, self.parent, self.number)
+        return BoardState(self.id, name, layout.stored_rules, layout.kind, expires_at, self._period, place, self.count)
+
+    @ccall
+    def is_frozen(self) -> bint:
         return self.role == SEALED and self.period.phase == FROZEN

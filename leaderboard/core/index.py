@@ -23,6 +23,7 @@ SAMPLE_EVERY: Final = 256
 
 # Probes and levels of sampled lookups, for the metrics to drain.
 sampled_steps: list[int] = []
+NO_TREE = declare(Tree, Tree(Arena(SHARED), False, NODE_SLOTS))
 
 
 @final
@@ -34,6 +35,7 @@ class Index:
     arena: Arena
     table: Table
     tree: Tree  # empty while unordered
+    changes: i64  # to the order
     _sorter: Sorter | None
     _floating: bint
     _node_slots: i64
@@ -43,6 +45,7 @@ class Index:
         self._floating = floating
         self._node_slots = node_slots
         self._until_sample = 1
+        self.changes = 0
         self._start_empty(board_id, expected)
 
     @cfunc
@@ -80,12 +83,15 @@ class Index:
     def forget_order(self) -> None:
         self.ordered = False
         self._sorter = None
-        self.tree = Tree(self.arena, self._floating, self._node_slots)
+        self.tree = NO_TREE
+        self.changes += 1
 
     @ccall
     def sort(self, items: i64) -> bint:
         """Work on the order for about `items` steps. True while there is more, and nothing may change."""
         if not self.ordered:
+            if self._sorter is None:
+                self.tree = Tree(self.arena, self._floating, self._node_slots)
             sorter: Sorter = self._sorter or Sorter(self.arena, self.tree, self.table.count)
             self.ordered = not sorter.advance(items)
             self._sorter = None if self.ordered else sorter
@@ -137,12 +143,14 @@ class Index:
             self.table.add(hashed, found)
         if self.ordered:
             self.tree.insert(found)
+            self.changes += 1
         return found
 
     @cfunc
     def remove(self, found: i64, hashed: i64) -> None:
         if self.ordered:
             self.tree.remove(found)
+            self.changes += 1
         self.table.discard(hashed, found)
         self.arena.free(found)
 

@@ -23,8 +23,6 @@ from .entry import (
     compare_entries,
     entry_size,
     hash_entry,
-    hash_player,
-    name_of,
     player_length,
     result_depth,
     subscores_at,
@@ -60,7 +58,6 @@ class Ranking(Ranked):
     """Every operation is O(log n), plus the entries that it returns."""
 
     serial = declare(i64, visibility="readonly")  # no other in this process has it
-    memory: Buffer  # where the entries are, until the next write
     index: Index | None
     earlier: list[Earlier] | None  # one for each export under way
     # For dense ranks: one entry for each distinct result, whose stamp counts its players.
@@ -227,7 +224,6 @@ class Ranking(Ranked):
     # Reading
 
     @cfunc
-    @inline
     def find_name(self, hashed: i64, name: Buffer, name_at: i64, length: i64) -> i64:
         if self.index is None:
             return find_in_list(self.memory, name, name_at, length)
@@ -239,15 +235,9 @@ class Ranking(Ranked):
         """The stored entry of the same player as this one."""
         return self.find_name(hashed, source, at + PLAYER_AT, player_length(source, at))
 
-    @ccall
-    def find(self, player: bytes) -> i64:
-        """The player's entry in `memory`, or 0."""
-        name: Buffer = name_of(player)
-        return self.find_name(hash_player(self.board_id, name, 0, name.size), name, 0, name.size)
-
     @cfunc
-    def memory_of(self, player: bytes) -> Buffer:
-        return self.memory
+    def index_for(self, name: Buffer, name_at: i64, length: i64) -> Index | None:
+        return self.index
 
     @ccall
     def position_of(self, at: i64) -> i64:

@@ -1,12 +1,10 @@
 """Runs one Redis command against shards or view. The commands on the per-score path are written here."""
 
-import math
-import re
 from collections.abc import Callable
 from typing import Any, Final
 
 import cython
-from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, longlong as i64
+from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong as i64
 
 from leaderboard import limits
 from leaderboard.errors import Problem
@@ -18,6 +16,7 @@ from .entry import begin_entry, hash_player, shard_of
 from .layout import HASH, RULED, SORTED_SET, SORTED_SET_LAYOUT, Layout, value_of_double
 from .lookahead import Lookahead
 from .ranking import Ranking
+from .resp_numbers import NOT_A_FLOAT, double_in
 from .resp_parser import Parser
 from .resp_reply import CommandError, Reply
 from .shards import Shards
@@ -42,12 +41,6 @@ ZREVRANK: Final = 5
 
 WRONG_TYPE = b"WRONGTYPE Operation against a key holding the wrong kind of value"
 SYNTAX_ERROR = b"ERR syntax error"
-DOUBLE_TEXT = re.compile(
-    rb"[+-]?(?:(?=\.?[0-9])([0-9]*+\.?[0-9]*+)(?:e[+-]?[0-9]++)?"
-    rb"|0x(?=\.?[0-9a-f])([0-9a-f]*+\.?[0-9a-f]*+)(?:p[+-]?[0-9]++)?|inf|infinity)",
-    re.I,
-)
-DOUBLE_TEXT_BYTES: Final = 5000
 ZADD_OPTIONS = {b"nx", b"xx", b"gt", b"lt", b"ch", b"incr"}
 LONGEST_ID = declare(i64, limits.ID_BYTES)
 
@@ -63,32 +56,19 @@ class Command:
     handler = declare(object, visibility="readonly")
     calls = declare(i64, visibility="readonly")
     builtin: i64
+    member: i64  # the argument that it looks up in its key, -1 for the last, or 0
 
-    def __init__(self, name: bytes, arity: i64, needs: i64, scope: i64, handler: Callable[..., Any] | int) -> None:
+    def __init__(
+        self, name: bytes, arity: i64, needs: i64, scope: i64, handler: Callable[..., Any] | int, member: i64
+    ) -> None:
         self.name = name
+        self.member = member
         self.arity = arity
         self.needs = needs
         self.scope = scope
         self.handler = handler
         self.builtin = handler if isinstance(handler, int) else 0
         self.calls = 0
-
-
-@ccall
-def parse_double(text: bytes, complaint: bytes = b"ERR value is not a valid float", clamps: bint = False) -> double:
-    """Whatever C's `strtod` reads, but for NaN. A number out of range is refused unless it `clamps`."""
-    parts = DOUBLE_TEXT.fullmatch(text) if len(text) <= DOUBLE_TEXT_BYTES else None
-    if parts is None:
-        raise CommandError(complaint)
-    number: Any
-    try:
-        number = float.fromhex(text.decode()) if parts[2] else float(text)
-    except OverflowError:
-        number = -math.inf if text.startswith(b"-") else math.inf
-    digits = parts[1] or parts[2]
-    if digits and not clamps and (math.isinf(number) or (number == 0 and digits.strip(b"0."))):
-        raise CommandError(complaint)
-    return float(number)
 
 
 @ccall
@@ -115,7 +95,7 @@ class Call:
     _board: Board | None
     _board_state: State | None
     _board_changes: i64
-    # From `expect`, for each command of the window: the board's id and the member's hash.
+    # From `expect`, for each command of the window: the board's id with the member's place, and its hash.
     _hashes: Buffer
 
     def __init__(self, reply: Reply) -> None:
@@ -148,7 +128,7 @@ class Call:
             elif command.builtin:
                 self._score_or_rank(command)
             else:
-                self.reply.value(command.handler(self, *parser.arguments()[1:]))  # type: ignore[operator]
+                self.reply.value(command.handler(self, *parser.arguments(1)))  # type: ignore[operator]
         except CommandError as error:
             self.reply.error(error.args[0])
         except Problem as problem:
@@ -175,8 +155,12 @@ class Call:
         if board is not None and board.layout.kind == RULED and not self.is_admin:
             raise CommandError(b"NOPERM this key is a board made over HTTP, and correcting it needs the admin scope")
 
-    def trip_watches(self, board: Board) -> None:
-        self.writer.shards.touch(board)
+    @ccall
+    def changeable(self, name: bytes) -> Board | None:
+        """Whatever has that name, if the caller may correct it."""
+        board: Board | None = self.state.board(name)
+        self.check_correction(board)
+        return board
 
     # The per-score path
 
@@ -211,19 +195,19 @@ class Call:
         """Start loading what the selected command will touch. Call it for each of a window in turn."""
         at: i64 = self._hashes.extend(16)
         self._hashes.set_word(at, 0)
-        if command is None or state is None or command.builtin == 0:
+        if command is None or state is None or command.member == 0 or parser.count < 3:
             return
-        member: i64 = 3 if command.needs == WRITES else 2
-        if parser.count != member + 1:
-            return
+        member: i64 = command.member if command.member > 0 else parser.count - 1
         board: Board | None = self._listed_board(parser, state)
         if board is not None:
             hashed: i64 = hash_player(board.id, parser.source, parser.at(member), parser.length(member))
-            self._hashes.set_word(at, board.id)
+            self._hashes.set_word(at, board.id << 24 | member)
             self._hashes.set_word(at + 8, hashed)
             if command.needs == WRITES:
                 shards: Shards = state  # type: ignore[assignment]
-                lookahead.expect(shards.shard(shard_of(parser.source, parser.at(3), parser.length(3))).index, hashed)
+                lookahead.expect(
+                    shards.shard(shard_of(parser.source, parser.at(member), parser.length(member))).index, hashed
+                )
             elif board.ranking.index is None:
                 lookahead.expect_list(board.ranking)
             else:
@@ -233,7 +217,10 @@ class Call:
     @inline
     def _hash(self, board: Board, member: i64) -> i64:
         parser: Parser = self._parser
-        if 16 * parser.current < self._hashes.size and self._hashes.word(16 * parser.current) == board.id:
+        if (
+            16 * parser.current < self._hashes.size
+            and self._hashes.word(16 * parser.current) == board.id << 24 | member
+        ):
             return self._hashes.word(16 * parser.current + 8)
         return hash_player(board.id, parser.source, parser.at(member), parser.length(member))
 
@@ -287,21 +274,6 @@ class Call:
         self._add(mode | (ADD if b"incr" in options else 0), first, b"ch" in options)
 
     @cfunc
-    @inline
-    def _double(self, argument: i64) -> double:
-        parser: Parser = self._parser
-        at: i64 = parser.at(argument)
-        end: i64 = at + parser.length(argument)
-        number: i64 = 0
-        if 0 < end - at <= 15:
-            while at < end and 48 <= parser.source.u8(at) <= 57:
-                number = 10 * number + parser.source.u8(at) - 48
-                at += 1
-            if at == end:
-                return number * 1.0
-        return parse_double(parser.argument(argument))
-
-    @cfunc
     def _add(self, mode: i64, first: i64, counts_updates: bint) -> None:
         """Score and member pairs from `first` on. The mode takes higher for better."""
         parser: Parser = self._parser
@@ -318,7 +290,11 @@ class Call:
             if board is not None and ruled:
                 self._values.append_word(board.layout.submitted_value(parser.argument(argument).decode("latin-1")))
             else:
-                self._values.append_word(value_of_double(self._double(argument)))
+                self._values.append_word(
+                    value_of_double(
+                        double_in(parser.source, parser.at(argument), parser.length(argument), NOT_A_FLOAT, False)
+                    )
+                )
             check_length(b"member", parser.length(argument + 1))
             if self.writer.shards.is_full and not mode & ONLY_EXISTING:
                 self.writer.shards.check_room(board, parser.argument(argument + 1))
@@ -341,7 +317,7 @@ class Call:
     @cfunc
     def _add_by_rules(self, board: Board, mode: i64, first: i64, counts_updates: bint) -> None:
         submissions: Submissions = Submissions(self.writer)
-        arguments: list[bytes] = self._parser.arguments()[first:]
+        arguments: list[bytes] = self._parser.arguments(first)
         for score, member in zip(arguments[::2], arguments[1::2], strict=True):
             check_length(b"member", len(member))
             submissions.add_played(board, mode, member, Submission("", score.decode("latin-1")))

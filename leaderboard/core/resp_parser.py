@@ -124,8 +124,8 @@ class Parser:
         return self.length(argument) == text.size and self.source.same(self.at(argument), text, 0, text.size)
 
     @ccall
-    def arguments(self) -> list[bytes]:
-        return [self.argument(argument) for argument in range(self.count)]
+    def arguments(self, first: i64 = 0) -> list[bytes]:
+        return [self.argument(argument) for argument in range(first, self.count)]
 
     def next_command(self) -> list[bytes] | None:
         if self.current == self.commands and not self.fill():

@@ -217,7 +217,7 @@ class Pipeline:
         command: Command | None = self._look_up()
         assert command is not None
         command.calls += 1
-        return command, self.parser.arguments()[1:]
+        return command, self.parser.arguments(1)
 
     @cfunc
     @inline
@@ -382,7 +382,7 @@ class Pipeline:
         else:
             if self._watch is None or self._watched_shards is None:
                 self._watch, self._watched_shards = Watch(), self._writer.shards
-            names: list[bytes] = self.parser.arguments()[1:]
+            names: list[bytes] = self.parser.arguments(1)
             if len(self._watch.names) + len(names) > limits.WATCHED_KEYS:
                 self._reply.error(b"ERR a connection may watch %d keys at most" % limits.WATCHED_KEYS)
                 return GO_ON

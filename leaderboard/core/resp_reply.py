@@ -7,7 +7,7 @@ import cython
 from cython import bint, ccall, cclass, cfunc, declare, double, final, inline, longlong as i64
 
 from .buffer import Buffer, digit_count
-from .entry import PLAYER_AT, player_length
+from .entry import PLAYER_AT, extra_of, player_length
 from .layout import Layout, double_of_value
 from .ranked import Members
 from .resp_doubles import spell_double
@@ -18,6 +18,7 @@ NO_SCORES: Final = 0
 PAIRED_IN_RESP3: Final = 1
 ALWAYS_FLAT: Final = 2
 ALWAYS_PAIRED: Final = 3
+EXTRAS_AS_MAP: Final = 4  # for a hash
 
 
 class CommandError(Exception):
@@ -135,7 +136,11 @@ class Reply:
         if not (0 <= number < 1e15 and number == cython.cast(i64, number)):
             self._number(spell_double(number))
             return
-        whole: i64 = cython.cast(i64, number)
+        self._whole(cython.cast(i64, number))
+
+    @cfunc
+    @inline
+    def _whole(self, whole: i64) -> None:
         if self.resp3:
             self.buffer.set_u8(self.buffer.extend(1), 44)  # ,
         else:
@@ -147,20 +152,27 @@ class Reply:
     def score(self, layout: Layout, value: i64) -> None:
         if layout.floating:
             self.double(double_of_value(value))
+        elif layout._decimals == 0 and value >= 0:
+            self._whole(value)
         else:
             self._number(format(Decimal(layout.score_of(value)), "f").encode())
 
     @cfunc
     def _listing(self, members: Members, style: i64) -> None:
         paired: bint = style == ALWAYS_PAIRED or (style == PAIRED_IN_RESP3 and self.resp3)
-        self.array(members.offsets.size // (8 if paired or style == NO_SCORES else 4))
+        if style == EXTRAS_AS_MAP and self.resp3:
+            self.line(37, members.offsets.size // 8)  # %
+        else:
+            self.array(members.offsets.size // (8 if paired or style == NO_SCORES else 4))
         item: i64
         for item in range(0, members.offsets.size, 8):
             at: i64 = members.offsets.word(item)
             if paired:
                 self.array(2)
             self.bulk_from(members.entries, at + PLAYER_AT, player_length(members.entries, at))
-            if style != NO_SCORES:
+            if style == EXTRAS_AS_MAP:
+                self.bulk(extra_of(members.entries, at))
+            elif style != NO_SCORES:
                 self.score(members.layout, members.layout.value_in(members.entries, at))
 
     @ccall

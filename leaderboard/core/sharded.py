@@ -3,36 +3,41 @@
 import cython
 from cython import bint, ccall, cclass, cfunc, final, longlong as i64
 
+from .arena import Arena
 from .buffer import Buffer
-from .entry import SHARD_COUNT, WHOLE_ORDER, compare_entries, name_of, shard_of
+from .entry import SHARD_COUNT, WHOLE_ORDER, compare_entries, entry_size, shard_of
 from .index import Index
 from .layout import Layout
 from .ranked import Members, Ranked
+from .sorting import sorted_offsets
 
 
 @final
 @cython.no_gc
 @cclass
 class ShardedRanking(Ranked):
-    """Valid until the next write."""
+    """Set `count` after a write."""
 
+    reads: i64
     _indexes: list[Index]
+    # For the first and the last entry: in each shard, its `changes` when last looked at, and its own such entry.
+    _ends: Buffer
 
-    def __init__(self, board_id: i64, layout: Layout, count: i64, indexes: list[Index]) -> None:
-        Ranked.__init__(self, board_id, layout, count)
+    def __init__(self, board_id: i64, layout: Layout, indexes: list[Index]) -> None:
+        Ranked.__init__(self, board_id, layout, 0)
+        self.reads = 0
         self._indexes = indexes
+        self._ends = Buffer()
 
     @cfunc
-    def _index_of(self, player: bytes) -> Index:
-        return self._indexes[shard_of(name_of(player), 0, len(player))]
-
-    @ccall
-    def find(self, player: bytes) -> i64:
-        return self._index_of(player).find_player(self.board_id, player)
+    def index_for(self, name: Buffer, name_at: i64, length: i64) -> Index | None:
+        return self._indexes[shard_of(name, name_at, length)]
 
     @cfunc
-    def memory_of(self, player: bytes) -> Buffer:
-        return self._index_of(player).entries
+    def find_name(self, hashed: i64, name: Buffer, name_at: i64, length: i64) -> i64:
+        index: Index = self._indexes[shard_of(name, name_at, length)]
+        self.memory = index.entries
+        return index.find(hashed, self.board_id, name, name_at, length)
 
     @ccall
     def count_before(self, probe: Buffer, at: i64, depth: i64, with_equals: bint) -> i64:
@@ -44,6 +49,18 @@ class ShardedRanking(Ranked):
 
     @ccall
     def members(self, start: i64, stop: i64) -> Members:
+        return self._merged(start, stop, True)
+
+    @ccall
+    def members_in_any_order(self, start: i64, stop: i64) -> Members:
+        return self._merged(start, stop, False)
+
+    @cfunc
+    def _merged(self, start: i64, stop: i64, in_order: bint) -> Members:
+        if start == stop:
+            return Members(self.layout, Buffer(), Buffer())
+        if stop - start == 1 and (start == 0 or stop == self.count):
+            return self._end(start != 0)
         firsts: Buffer = Buffer()
         ends: Buffer = Buffer()
         index: Index
@@ -53,7 +70,7 @@ class ShardedRanking(Ranked):
         firsts = self._cut(firsts, ends, start)
         ends = self._cut(firsts, ends, stop - start)
 
-        merged: Index = Index(self.board_id, self.layout.floating, stop - start)
+        merged: Arena = Arena(self.board_id)
         offsets: Buffer = Buffer()
         shard: i64
         item: i64
@@ -62,11 +79,34 @@ class ShardedRanking(Ranked):
             offsets.size = 0
             index.tree.copy_range(firsts.word(8 * shard), ends.word(8 * shard), offsets)
             for item in range(0, offsets.size, 8):
-                merged.put(self.board_id, index.entries, offsets.word(item))
-        merged.sort_now()
-        offsets.size = 0
-        merged.tree.copy_range(0, stop - start, offsets)
-        return Members(self.layout, merged.entries, offsets)
+                merged.store(
+                    self.board_id, index.entries, offsets.word(item), entry_size(index.entries, offsets.word(item))
+                )
+        offsets = sorted_offsets(merged, stop - start, self.layout.floating) if in_order else merged.offsets()
+        return Members(self.layout, merged.memory, offsets)
+
+    @cfunc
+    def _end(self, is_last: bint) -> Members:
+        """A queue asks for it again and again, while only a shard or two change."""
+        ends: Buffer = self._ends
+        ends.reserve(32 * SHARD_COUNT)
+        entries: Buffer = ends
+        best: i64 = 0
+        item: i64 = 16 * is_last
+        index: Index
+        for index in self._indexes:
+            if ends.word(item) != index.changes:
+                first: i64 = index.start_of(self.board_id)
+                end: i64 = index.start_of(self.board_id + 1)
+                ends.set_word(item, index.changes)
+                ends.set_word(item + 8, index.entry_at(end - 1 if is_last else first) if first < end else 0)
+            at: i64 = ends.word(item + 8)
+            if at and (best == 0 or (compare_entries(index.entries, at, entries, best, WHOLE_ORDER) > 0) == is_last):
+                entries, best = index.entries, at
+            item += 32
+        offsets: Buffer = Buffer()
+        offsets.append_word(best)
+        return Members(self.layout, entries, offsets)
 
     @cfunc
     def _cut(self, firsts: Buffer, ends: Buffer, wanted: i64) -> Buffer:

@@ -1,19 +1,17 @@
 """The write side's state: 64 shards, each with an index of its players and a buffer of records."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any, Final
 
 import cython
 from cython import bint, ccall, cclass, cfunc, declare, final, inline, longlong as i64
-from msgspec.structs import replace
-from sortedcontainers import SortedList
 
 from leaderboard import limits
-from leaderboard.changes import BoardState, encode_change
+from leaderboard.changes import BoardDropped, BoardState, encode_change
 from leaderboard.errors import Conflict, MemoryFull
 
 from .board import ERASED, SEALED, SHADOW, SHADOW_ID_BIT, STEP, Board
+from .board_queue import BoardQueue
 from .buffer import Buffer
 from .entry import PLAYER_AT, SHARD_COUNT, entry_size, extra_of, hash_entry, name_of, player_length, shard_of
 from .groups import Groups
@@ -21,7 +19,7 @@ from .index import SHARED, Index
 from .layout import RULED, Layout
 from .lookahead import Lookahead
 from .periods import begin_period, drop_board, end_period
-from .ranked import Ranked
+from .ranked import Members, Ranked
 from .ranking import Ranking
 from .records import AMENDED, append_change, begin_record, record_size
 from .rows import MIXED, ROW_BYTES, ROW_HEADER_BYTES, Commit
@@ -46,6 +44,9 @@ TO_TICK: Final = 0
 TO_EXPIRE_STEP: Final = 1
 TO_ARCHIVE: Final = 2
 
+# Asking the 64 shards for a range costs as much as copying this many entries into a ranking.
+ENTRIES_PER_SPREAD_READ: Final = 100
+MOST_BORROWED_ENTRIES: Final = 10000
 SWEPT_ENTRIES: Final = 32768
 COMPACTED_AT_ONCE_ENTRIES: Final = 65536
 
@@ -73,7 +74,9 @@ class Shards(State):
     now = declare(i64, visibility="readonly")  # Unix milliseconds, the same throughout a request
     # Deleted boards that have had more than one period, until a commit dooms those.
     dropped_series = declare(list[int], visibility="readonly")
-    _due: list[Any]
+    _due: list[BoardQueue]
+    _spread: dict[int, ShardedRanking]  # of the boards whose order has been read
+    _borrowed: set[int]  # those of them that have a ranking for only that reason
     _watches: dict[bytes, set[Watch]]
 
     def __init__(self, clock: Callable[[], int]) -> None:
@@ -82,7 +85,9 @@ class Shards(State):
         self.order_reads = 0
         self.now = 0
         self.dropped_series = []
-        self._due = [SortedList(), SortedList(), SortedList()]
+        self._due = [BoardQueue(), BoardQueue(), BoardQueue()]
+        self._spread = {}
+        self._borrowed = set()
         self._watches = {}
         self._shards = [Shard() for _ in range(SHARD_COUNT + 1)]
         self.stamp = self.buffered_records = self.buffered_bytes = self.dropped_entries = 0
@@ -152,22 +157,25 @@ class Shards(State):
     @cfunc
     def board_dropped(self, board: Board) -> None:
         self.dropped_entries += board.count
+        if self.ordered:
+            self._spread.pop(board.id, None)
+            self._borrowed.discard(board.id)
 
     @cfunc
     def board_defined(self, board: Board, size: i64) -> None:
         self.touch(board)
         if board.due_at:
-            self._queue_for(board).add((board.due_at, board.id))
+            self._queue_for(board).add(board.due_at, board.id)
         if board.role == ERASED and board.ranking is None:
             self._rank_here(board)
         if board.role > SEALED:
             return
-        if board.layout.rules.leagues and board.groups is None:
+        if board.layout.is_tagged and board.layout.rules.leagues and board.groups is None:
             board.groups = Groups(board.id, board.layout, True)
-        if board.layout.max_entries == 0:
-            board.ranking = None  # type: ignore[assignment]
-        elif board.ranking is None:
+        if board.layout.max_entries and board.ranking is None:
             self._rank_here(board)
+        elif board.layout.max_entries == 0 and board.ranking is not None and board.ranking.layout is not board.layout:
+            board.ranking = None  # type: ignore[assignment]
 
     @cfunc
     def _rank_here(self, board: Board) -> None:
@@ -182,15 +190,15 @@ class Shards(State):
                 at = shard.index.arena.following(at)
 
     @cfunc
-    def board_unlisted(self, board: Board) -> None:
+    def board_undefined(self, board: Board) -> None:
         self.touch(board)
         if board.due_at:
-            self._queue_for(board).remove((board.due_at, board.id))
+            self._queue_for(board).remove(board.id)
 
     # The clock
 
     @cfunc
-    def _queue_for(self, board: Board) -> Any:
+    def _queue_for(self, board: Board) -> BoardQueue:
         return self._due[TO_EXPIRE_STEP if board.role == STEP else TO_ARCHIVE if board.is_frozen() else TO_TICK]
 
     @cfunc
@@ -201,35 +209,67 @@ class Shards(State):
         return end_period(self, board, board.period.ends_at)
 
     def due(self, work: i64, most: i64) -> list[Board]:
-        return [self.directory.boards[board_id] for due_at, board_id in self._due[work][:most] if due_at <= self.now]
+        queue: BoardQueue = self._due[work]
+        return [self.directory.boards[board_id] for board_id in queue.ids_between(0, self.now, most)]
 
     def next_due(self, after: i64 = 0) -> int:
         """The next time that the game needs an owner even if nobody calls, or 0."""
         if self.timed_boards == 0:
             return 0
-        times = [time for queue in self._due if queue for time, _ in itertools.islice(queue.irange((after + 1,)), 1)]
-        return min(times) if times else 0
+        soonest: i64 = 0
+        queue: BoardQueue
+        for queue in self._due:
+            time: i64 = queue.first_number_from(after + 1)
+            soonest = min(soonest or time, time or soonest)
+        return soonest
 
     # Order, which the shards keep only while something reads it
 
     @ccall
     def ranked(self, board: Board) -> Ranked:
-        """Never the board's own ranking, whose members a pop would free before its reply is written."""
+        """A board whose order is read often gets a ranking here, once that would have paid for itself."""
         self.order_reads += 1
-        indexes: list[Index] = [self.shard(number).index for number in range(SHARD_COUNT)]
+        if board.ranking is not None and (board.count <= 2 * MOST_BORROWED_ENTRIES or board.layout.max_entries):
+            return board.ranking
+        board.ranking = None  # type: ignore[assignment]
+        spread: ShardedRanking | None = self._spread.get(board.id)
+        if spread is None:
+            indexes = [self.shard(number).index for number in range(SHARD_COUNT)]
+            spread = self._spread[board.id] = ShardedRanking(board.id, board.layout, indexes)
         if not self.ordered:
-            for index in indexes:
+            for index in spread._indexes:
                 index.sort_now()
             self.ordered = True
-        return ShardedRanking(board.id, board.layout, board.count, indexes)
+        spread.layout, spread.count = board.layout, board.count
+        spread.reads += 1
+        if board.count > min(ENTRIES_PER_SPREAD_READ * spread.reads, MOST_BORROWED_ENTRIES):
+            return spread
+        del self._spread[board.id]
+        self._borrowed.add(board.id)
+        board.ranking = Ranking(board.id, board.layout, board.count)
+        members: Members = spread.members_in_any_order(0, board.count)
+        item: i64
+        for item in range(0, members.offsets.size, 8):
+            at: i64 = members.offsets.word(item)
+            board.ranking.put(hash_entry(board.id, members.entries, at), members.entries, at)
+        while board.ranking.sort(MOST_BORROWED_ENTRIES):
+            pass
+        return board.ranking
 
-    def unordered_entries(self) -> int:
+    @ccall
+    def unordered_entries(self) -> i64:
         if self.ordered:
             return 0
         return sum([len(shard.index) for shard in self._shards if not shard.index.ordered])
 
     def forget_order(self) -> None:
         self.ordered = False
+        board: Board
+        for board in [self.directory.boards[board_id] for board_id in self._borrowed]:
+            if board.layout.max_entries == 0:
+                board.ranking = None  # type: ignore[assignment]
+        self._spread.clear()
+        self._borrowed.clear()
         shard: Shard
         for shard in self._shards:
             if shard.index.ordered:
@@ -292,7 +332,8 @@ class Shards(State):
                 "The server is near its memory limit, and takes no new entries or boards. Nothing was changed.",
             )
 
-    def next_board_id(self) -> int:
+    @ccall
+    def next_board_id(self) -> i64:
         if self.last_board_id >= limits.BOARD_IDS_PER_GAME:
             raise Conflict("limit_exceeded", "board: This game has used all its board ids. Move to a new game.")
         return self.last_board_id + 1
@@ -314,14 +355,17 @@ class Shards(State):
 
     @ccall
     def redefine(self, board: Board, name: bytes, layout: Layout, expires_at: i64) -> None:
-        self.change(replace(board.state(), name=name, rules=layout.stored_rules, expires_at=expires_at))
+        self.change(board.redefined(name, layout, expires_at))
 
     def has_inner_boards(self) -> bool:
         return bool(self._inner)
 
     @ccall
     def drop(self, board: Board) -> None:
-        drop_board(self, board)
+        if board.layout.kind == RULED or self._inner:
+            drop_board(self, board)
+        else:
+            self.change(BoardDropped(board.id))
 
     def take_rows(self, commit: Commit) -> tuple[list[int], list[bytes]]:
         """Empty the buffers into the rows of a commit. Returns each row's shard, and the rows."""

@@ -243,3 +243,17 @@ class Sorter:
         self._buckets.size = 0
         self._buckets.extend(8 * ((self._highest >> self._shift) - (self._lowest >> self._shift) + 1))
         self._buckets.zero(0, self._buckets.size)
+
+
+@cfunc
+def sorted_offsets(arena: Arena, count: i64, floating: bint) -> Buffer:
+    """Of all entries of an arena that has no tree, one word each."""
+    if count <= 1:
+        return arena.offsets()
+    sorter: Sorter = Sorter(arena, Tree(arena, floating, NODE_SLOTS), count)
+    while sorter.advance(0x7FFFFFFF):
+        pass
+    offsets: Buffer = Buffer()
+    offsets.reserve(8 * count)
+    sorter.tree.copy_range(0, count, offsets)
+    return offsets

@@ -106,16 +106,7 @@ class State:
         board: Board | None
         self.changes += 1
         if type(change) is BoardState:
-            board = self.directory.with_id(change.id)
-            if board is None:
-                board = Board(change.id)
-                self.directory.add(board)
-                self.last_board_id = max(self.last_board_id, board.id & ~SHADOW_ID_BIT)
-            else:
-                self._unlist(board)
-            board.define(change, layout_for(change.rules, change.kind))
-            self._list(board)
-            self.board_defined(board, change.size)
+            self._define(change)
         elif type(change) is BoardDropped:
             board = self.directory.with_id(change.id)
             if board is not None:
@@ -132,6 +123,30 @@ class State:
             self.expect_entries(change.entries)
 
     @cfunc
+    def _define(self, state: Any) -> None:
+        board: Board | None = self.directory.with_id(state.id)
+        keeps_name: bint = False
+        if board is None:
+            board = Board(state.id)
+            self.directory.add(board)
+            self.last_board_id = max(self.last_board_id, board.id & ~SHADOW_ID_BIT)
+        elif state.place[0] == NAMED and self.directory.named(state.name) is board:
+            keeps_name = True
+            self._forget_definition(board)
+        else:
+            self._unlist(board)
+        board.define(state, layout_for(state.rules, state.kind))
+        if not keeps_name:
+            self._list(board)
+        self.timed_boards += board.due_at != 0
+        self.board_defined(board, state.size)
+
+    @cfunc
+    def _forget_definition(self, board: Board) -> None:
+        self.timed_boards -= board.due_at != 0
+        self.board_undefined(board)
+
+    @cfunc
     @inline
     def _holder(self, board: Board) -> Board | None:
         if board.role == NAMED:
@@ -144,7 +159,6 @@ class State:
         holder: Board | None = self._holder(board)
         if holder is not None:
             self._unlist(holder)
-        self.timed_boards += board.due_at != 0
         if board.role == NAMED:
             self.directory.add_name(board)
         else:
@@ -162,8 +176,7 @@ class State:
         else:
             del self._inner[board.parent << 4 | board.role]
             self.hidden = self.inner_board(HIDDEN, 0)
-        self.timed_boards -= board.due_at != 0
-        self.board_unlisted(board)
+        self._forget_definition(board)
 
     # What shards and view each do in their own way.
 
@@ -183,7 +196,7 @@ class State:
         pass
 
     @cfunc
-    def board_unlisted(self, board: Board) -> None:
+    def board_undefined(self, board: Board) -> None:
         """It is about to be defined anew, or dropped."""
 
     @cfunc

@@ -1,16 +1,14 @@
 """The read side of a game: every board, ranked across all shards."""
 
-import itertools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 from cython import bint, cclass, cfunc, final, inline, longlong as i64
-from sortedcontainers import SortedList
 
-from .board import NAMED, SEALED, STEP, Board
+from .board import SEALED, STEP, Board
+from .board_queue import BoardQueue
 from .buffer import Buffer
 from .groups import Groups
-from .layout import HASH
+from .layout import HASH, Layout
 from .lookahead import Lookahead
 from .ranking import Ranking
 from .state import State
@@ -19,16 +17,13 @@ from .state import State
 @final
 @cclass
 class View(State):
-    _sorted_names: Any
-    _sorted_ids: Any
     _loading: list[Ranking] | None
     _changed: list[int] | None
     _round: i64  # of `take_changed`
 
     def __init__(self, clock: Callable[[], int]) -> None:
         State.__init__(self, clock)
-        self._sorted_names = SortedList()
-        self._sorted_ids = SortedList()
+        self.directory.keep_order()
         self._loading = []
         self._changed = None
         self._round = 0
@@ -43,12 +38,23 @@ class View(State):
         self._loading = None
         return False
 
-    def names_after(self, name: bytes | None, most: int | None = None) -> list[bytes]:
-        return list(itertools.islice(self._sorted_names.irange(name, inclusive=(False, True)), most))
+    def boards_after(self, name: bytes | None, most: i64) -> tuple[list[Board], bytes | None]:
+        """Of the next `most` names, the boards that have not expired, and the last name if there may be more."""
+        boards: list[Board] = self.directory.boards_after(name, most)
+        return [board for board in boards if self.as_of_now(board)], boards[-1].name if len(boards) == most else None
 
-    def ids_from(self, board_id: int) -> Iterator[int]:
-        ids: Iterator[int] = self._sorted_ids.irange(board_id)
-        return ids
+    def scan_names(self, first_id: i64, most: i64, hashes: bint, sets: bint) -> tuple[int, list[bytes]]:
+        """Of the next `most` boards by id, the id to go on from or 0, and the names of those that are wanted."""
+        queue: BoardQueue | None = self.directory.named_ids
+        assert queue is not None
+        ids: list[int] = queue.ids_between(first_id, 0x7FFFFFFF, most + 1)
+        following = ids.pop() if len(ids) > most else 0
+        names: list[bytes] = []
+        for board_id in ids:
+            board: Board | None = self.as_of_now(self.directory.with_id(board_id))
+            if board is not None and (hashes if board.layout.kind == HASH else sets):
+                names.append(board.name)
+        return following, names
 
     def is_behind_clock(self, board: Board) -> bool:
         """Whether the clock has ended the board's period or a step of its window, and the log has yet to say so."""
@@ -83,9 +89,6 @@ class View(State):
     def board_defined(self, board: Board, size: i64) -> None:
         if board.role >= STEP:
             return
-        if board.role == NAMED:
-            self._sorted_names.add(board.name)
-            self._sorted_ids.add(board.id)
         if board.ranking is not None:
             if board.ranking.layout is not board.layout:
                 board.ranking.redefine(board.layout)
@@ -95,8 +98,13 @@ class View(State):
             board.ranking = Ranking(board.id, board.layout, 0 if self._loading is None else size)
             if self._loading is not None and board.ranking.index is not None:
                 self._loading.append(board.ranking)
-        rules = board.layout.rules
-        if board.groups is None and board.role <= SEALED and (rules.segments or rules.leagues):
+        layout: Layout = board.layout
+        if (
+            board.groups is None
+            and board.role <= SEALED
+            and layout.is_tagged
+            and (layout.rules.segments or layout.rules.leagues)
+        ):
             board.groups = Groups(board.id, board.layout, False)
         self._note_change(board)
 
@@ -104,12 +112,6 @@ class View(State):
     def board_dropped(self, board: Board) -> None:
         if board.role < STEP:
             self._note_change(board)
-
-    @cfunc
-    def board_unlisted(self, board: Board) -> None:
-        if board.role == NAMED:
-            self._sorted_names.remove(board.name)
-            self._sorted_ids.remove(board.id)
 
     @cfunc
     def holder_of_entries(self, board_id: i64) -> Board | None:

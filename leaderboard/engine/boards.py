@@ -140,7 +140,8 @@ async def delete_board(game: Game, name: str, attempt: Attempt | None) -> Writte
 def boards_after(game: Game, name: bytes | None, limit: int) -> list[Board]:
     view = game.replica.view
     boards: list[Board] = []
-    while len(boards) < limit and (names := view.names_after(name, limit)):
-        boards += [board for board in map(view.board, names) if board and board.layout.kind != HASH]
-        name = names[-1]
-    return boards[:limit]
+    while True:
+        some, name = view.boards_after(name, limit)
+        boards += [board for board in some if board.layout.kind != HASH]
+        if name is None or len(boards) >= limit:
+            return boards[:limit]

@@ -89,11 +89,14 @@ async def standings(game: Game, player: str, after: bytes | None, limit: int) ->
     """The player's entries in the open periods of the boards after this name, each with its board's name."""
     encoded = codec.checked_id("player", player)
     found: list[tuple[bytes, dict[str, Any]]] = []
-    while len(found) < limit and (names := game.replica.view.names_after(after, BOARDS_PER_SLICE)):
+    while True:
         view = game.replica.view
+        boards, after = view.boards_after(after, BOARDS_PER_SLICE)
         is_hidden = view.is_hidden(encoded)
-        for board in map(view.board, names):
-            if board is None or board.layout.kind == HASH:
+        for board in boards:
+            if len(found) == limit:
+                return found
+            if board.layout.kind == HASH:
                 continue
             home = view.inner_board(SHADOW, board.id) if is_hidden else board
             if home is not None and home.ranking.find(encoded) and not 0 < board.due_at <= view.milliseconds():
@@ -104,9 +107,9 @@ async def standings(game: Game, player: str, after: bytes | None, limit: int) ->
                 found.append(
                     (board.name, {"board": codec.text_of(board.name), "period": current_number(board), **entry})
                 )
-        after = names[-1]
+        if after is None:
+            return found
         await asyncio.sleep(0)
-    return found[:limit]
 
 
 async def history(

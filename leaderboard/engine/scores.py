@@ -12,6 +12,9 @@ from .game import Game
 from .idempotency import Attempt
 from .owner import Owner, Written
 
+# Above this, decoding a batch, applying it, ranking it and encoding the reply are separate steps of the loop.
+ONE_STEP_SCORES = 2_000
+
 Skipped = list[str] | None  # the fed boards that took no score
 
 
@@ -44,8 +47,12 @@ async def submit_batch(game: Game, batch: Batch, attempt: Attempt | None) -> Wri
         return outcomes, owner.submissions.skipped()
 
     accepted = len(batch.scores)
+    if is_long := accepted > ONE_STEP_SCORES:
+        await game.context.wait_for_turn()
     written = await game.write(change, attempt, _note)
     outcomes, skipped = written.value or ([], _noted(written.note))
+    if is_long and batch.results:
+        await game.context.wait_for_turn()
     view, results = game.replica.view, None
     if batch.results and written.replayed:
         version = game.replica.version
@@ -54,6 +61,8 @@ async def submit_batch(game: Game, batch: Batch, attempt: Attempt | None) -> Wri
         ]
     elif batch.results:
         results = [result_of(view, outcome, written.version) for outcome in outcomes]
+    if is_long and batch.results:
+        await game.context.wait_for_turn()
     return Written(written.version, BatchResult(accepted, written.version, results, skipped), written.replayed)
 
 

@@ -43,7 +43,9 @@ async def ready(call: Call) -> Response:
 
 
 @route("GET /metrics", "metrics", "server", reply=Media("text/plain"))
-def metrics(call: Call) -> Response:
+async def metrics(call: Call) -> Response:
+    for measure in call.games.context.metrics.before_scrape:
+        await measure()
     content = generate_latest(call.games.context.metrics.registry)
     return 200, b"content-type: %b\r\n" % CONTENT_TYPE_PLAIN_0_0_4.encode(), content
 

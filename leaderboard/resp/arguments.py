@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from leaderboard import limits
 from leaderboard.core.resp_call import SYNTAX_ERROR
+from leaderboard.core.resp_numbers import integer
 from leaderboard.core.resp_reply import CommandError
 
 from .unsupported import UNSUPPORTED_SUBCOMMANDS
 
-NOT_AN_INTEGER = b"ERR value is not an integer or out of range"
 
-_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,18}")
 _GLOB_PIECE = re.compile(rb"\[(\^?)((?:\\.|[^\]])*)\]?|\\(.)|(.)", re.S)
 _CLASS_PIECE = re.compile(rb"\\(.)|(.)-(.)|(.)", re.S)
 
@@ -39,18 +39,13 @@ def checked_label(what: bytes, label: bytes) -> bytes:
     return label
 
 
-def integer(text: bytes, complaint: bytes = NOT_AN_INTEGER) -> int:
-    if not _INTEGER.fullmatch(text) or not -(2**63) <= (number := int(text)) < 2**63:
-        raise CommandError(complaint)
-    return number
-
-
 def positive(text: bytes, complaint: bytes) -> int:
     if (number := integer(text, complaint)) < 1:
         raise CommandError(complaint)
     return number
 
 
+@lru_cache(64)
 def glob(pattern: bytes) -> Callable[[bytes], object]:
     """A test for Redis's patterns. It never backtracks past a `*`, so at worst it costs the lengths' product."""
     if len(pattern) > limits.PATTERN_BYTES:

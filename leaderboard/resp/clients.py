@@ -3,10 +3,11 @@
 from typing import Any
 
 from leaderboard.core.resp_call import LOCAL, Call
+from leaderboard.core.resp_numbers import integer
 from leaderboard.core.resp_reply import CommandError, Verbatim
 from leaderboard.engine.access import ADMIN
 
-from .arguments import checked_label, integer, syntax_error, unknown_subcommand, wrong_arity
+from .arguments import checked_label, syntax_error, unknown_subcommand, wrong_arity
 from .connection import Connection
 from .sessions import command, connection_of
 from .table import help_for

@@ -1,29 +1,21 @@
 """The commands that make one sorted set out of others."""
 
-import math
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from leaderboard.core.layout import RULED, SORTED_SET_LAYOUT, value_of_double
-from leaderboard.core.ranked import Ranked
-from leaderboard.core.resp_call import READS, WRITES_BY_ORDER, Call, check_length, parse_double
-from leaderboard.core.resp_reply import CommandError
+from leaderboard.core.algebra import COUNT, HIGHEST, LOWEST, SUM, Combination, write_members
+from leaderboard.core.layout import RULED, SORTED_SET_LAYOUT
+from leaderboard.core.ranked import Members, Ranked
+from leaderboard.core.resp_call import READS, WRITES_BY_ORDER, Call, check_length
+from leaderboard.core.resp_numbers import integer, parse_double
+from leaderboard.core.resp_ranges import BY_OPTION, Range
+from leaderboard.core.resp_reply import NO_SCORES, PAIRED_IN_RESP3, CommandError, Listing
 
-from . import ranges
-from .arguments import integer, syntax_error
-from .sorted_sets import LIMIT, check_fits_a_commit, command, scores_reply
+from .arguments import syntax_error
+from .sorted_sets import LIMIT, check_fits_a_commit, command
 
-Scores = dict[bytes, float]
-
-AGGREGATES: dict[bytes, Callable[[float, float], float]] = {
-    b"sum": operator.add,
-    b"min": min,
-    b"max": max,
-    b"count": operator.add,
-}
+AGGREGATES = {b"sum": SUM, b"min": LOWEST, b"max": HIGHEST, b"count": COUNT}
 
 
 @dataclass
@@ -33,9 +25,6 @@ class Inputs:
     aggregate: bytes = b"sum"
     with_scores: bool = False
     limit: int = 0
-
-    def weighted(self, score: float, weight: float) -> float:
-        return weight if self.aggregate == b"count" else score * weight
 
     def smallest_first(self) -> list[tuple[Ranked | None, float]]:
         """Sums of doubles depend on their order, and this is Redis's."""
@@ -74,74 +63,65 @@ def _parse(call: Call, name: bytes, arguments: tuple[bytes, ...], allowed: set[b
     return inputs
 
 
-def _number(score: float) -> float:
-    """Infinity times zero, or minus itself, counts as zero."""
-    return 0.0 if math.isnan(score) else score
+def _starting_with(inputs: Inputs, ranked: Ranked | None, weight: float, room: int = 0) -> Combination:
+    combination = Combination(AGGREGATES[inputs.aggregate], max(room, ranked.count if ranked else 0))
+    if ranked:
+        combination.add(ranked.members_in_any_order(0, ranked.count), weight)
+    return combination
 
 
-def _weighted(inputs: Inputs, ranked: Ranked | None, weight: float) -> Iterable[tuple[bytes, float]]:
-    if ranked is None:
-        return ()
-    members = ranked.members(0, ranked.count)
-    scores = [_number(inputs.weighted(score, weight)) for score in members.doubles()]
-    return zip(members.players(), scores, strict=True)
+def _union(inputs: Inputs) -> Combination:
+    sets = inputs.smallest_first()
+    combination = _starting_with(inputs, *sets[0], largest.count if (largest := sets[-1][0]) else 0)
+    for ranked, weight in sets[1:]:
+        if ranked:
+            combination.add(ranked.members_in_any_order(0, ranked.count), weight)
+    return combination
 
 
-def _union(inputs: Inputs) -> Scores:
-    combine = AGGREGATES[inputs.aggregate]
-    scores: Scores = {}
-    for ranked, weight in inputs.smallest_first():
-        for member, score in _weighted(inputs, ranked, weight):
-            scores[member] = _number(combine(scores[member], score)) if member in scores else score
-    return scores
-
-
-def _intersection(inputs: Inputs) -> Scores:
-    combine = AGGREGATES[inputs.aggregate]
+def _intersection(inputs: Inputs) -> Combination:
     smallest, *others = inputs.smallest_first()
-    scores = dict(_weighted(inputs, *smallest))
+    combination = _starting_with(inputs, *smallest)
     for ranked, weight in others:
-        scores = {
-            member: _number(combine(score, inputs.weighted(ranked.layout.as_double(value), weight)))
-            for member, score in scores.items()
-            if ranked and (value := ranked.value_of(member)) is not None
-        }
-    return scores
+        if ranked:
+            combination.keep(ranked, weight, True)
+    return combination
 
 
-def _difference(inputs: Inputs) -> Scores:
-    others = [ranked for ranked in inputs.sets[1:] if ranked]
-    return {
-        member: score
-        for member, score in _weighted(inputs, inputs.sets[0], 1.0)
-        if all(ranked.value_of(member) is None for ranked in others)
-    }
+def _difference(inputs: Inputs) -> Combination:
+    combination = _starting_with(inputs, inputs.sets[0], 1.0)
+    for ranked in filter(None, inputs.sets[1:]):
+        combination.keep(ranked, 1.0, False)
+    return combination
 
 
-def _store(call: Call, key: bytes, scores: Scores) -> int:
+def _store(call: Call, key: bytes, members: Members | None) -> int:
+    """The members are a copy."""
     check_length(b"key", len(key))
-    check_fits_a_commit(call, list(scores))
-    if scores:
+    if members:
+        check_fits_a_commit(call, members)
         call.shards().check_room(None, b"")
     if present := call.state.board(key):
         if present.layout.kind == RULED:
             raise CommandError(b"ERR the destination is a board made over HTTP, and this would replace its rules")
         call.shards().drop(present)
-    if scores:
-        board = call.create(key, SORTED_SET_LAYOUT)
-        for member, score in scores.items():
-            call.writer.put(board, 0, member, value_of_double(score), b"")
-    return len(scores)
+    if not members:
+        return 0
+    write_members(call.writer, call.create(key, SORTED_SET_LAYOUT), members, False)
+    return len(members)
 
 
-def _answer(name: bytes, combine: Callable[[Inputs], Scores], allowed: set[bytes], call: Call, *rest: bytes) -> Any:
+def _answer(
+    name: bytes, combine: Callable[[Inputs], Combination], allowed: set[bytes], call: Call, *rest: bytes
+) -> Listing:
     inputs = _parse(call, name, rest, allowed | {b"withscores"})
-    pairs = sorted(combine(inputs).items(), key=operator.itemgetter(1, 0))
-    return scores_reply(call, pairs) if inputs.with_scores else [member for member, _ in pairs]
+    members = combine(inputs).members(True)
+    members.reverse()
+    return Listing(members, PAIRED_IN_RESP3 if inputs.with_scores else NO_SCORES)
 
 
-def _keep(name: bytes, combine: Callable[[Inputs], Scores], allowed: set[bytes], call: Call, *rest: bytes) -> int:
-    return _store(call, rest[0], combine(_parse(call, name, rest[1:], allowed)))
+def _keep(name: bytes, combine: Callable[[Inputs], Combination], allowed: set[bytes], call: Call, *rest: bytes) -> int:
+    return _store(call, rest[0], combine(_parse(call, name, rest[1:], allowed)).members(False))
 
 
 _WEIGHING = " [WEIGHTS weight [weight ...]] [AGGREGATE SUM | MIN | MAX | COUNT]"
@@ -168,8 +148,6 @@ def zintercard(call: Call, *arguments: bytes) -> int:
 
 @command(f"ZRANGESTORE dst src min max [BYSCORE | BYLEX] [REV] {LIMIT}", -5, WRITES_BY_ORDER, keys=(1, 2, 1))
 def zrangestore(call: Call, key: bytes, source: bytes, first: bytes, last: bytes, *options: bytes) -> int:
-    wanted = ranges.parse_range(first, last, options, None, None, stores=True)
-    if (board := call.key(source, False)) is None:
-        return _store(call, key, {})
-    members = wanted.of(call.state.ranked(board))
-    return _store(call, key, dict(zip(members.players(), members.doubles(), strict=True)))
+    wanted = Range(BY_OPTION, None, first, last, options, True)
+    board = call.key(source, False)
+    return _store(call, key, wanted.members_of(call.state.ranked(board), False).copied() if board else None)

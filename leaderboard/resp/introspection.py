@@ -11,10 +11,11 @@ from prometheus_client.registry import Collector
 
 from leaderboard import limits
 from leaderboard.core.resp_call import LOCAL, READS, WRITES, WRITES_BY_ORDER, Call
+from leaderboard.core.resp_numbers import integer
 from leaderboard.core.resp_reply import CommandError, Verbatim
 
 from . import clients, combining, hashes  # noqa: F401  # importing them completes the table
-from .arguments import glob, integer, syntax_error, unknown_subcommand, wrong_arity
+from .arguments import glob, syntax_error, unknown_subcommand, wrong_arity
 from .connection import RespServer
 from .keys import NO_KEYS
 from .sessions import REDIS_VERSION, connection_of, is_owner

@@ -4,12 +4,13 @@ import re
 from typing import Any, cast
 
 from leaderboard.core.resp_call import ALONE, LOCAL, TRANSACTS, Call
+from leaderboard.core.resp_numbers import integer
 from leaderboard.core.resp_reply import CommandError
 from leaderboard.engine.access import ADMIN
 from leaderboard.engine.games import DEFAULT_GAME
 from leaderboard.errors import Unauthorized
 
-from .arguments import checked_label, integer, syntax_error, wrong_arity
+from .arguments import checked_label, syntax_error, wrong_arity
 from .connection import Connection
 from .keys import EVERY_ARGUMENT, NO_KEYS, check_flush_options, drop_everything
 from .table import Group

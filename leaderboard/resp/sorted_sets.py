@@ -1,15 +1,27 @@
 """The commands on one sorted set."""
 
 import random
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from leaderboard import limits
 from leaderboard.core import resp_call
+from leaderboard.core.algebra import write_members
 from leaderboard.core.board import SHADOW, Board
 from leaderboard.core.layout import RULED
+from leaderboard.core.ranked import Members
 from leaderboard.core.resp_call import READS, WRITES, WRITES_BY_ORDER, Call
+from leaderboard.core.resp_numbers import integer
+from leaderboard.core.resp_ranges import (
+    BY_MEMBER,
+    BY_OPTION,
+    BY_RANK,
+    BY_SCORE,
+    Range,
+    count_range,
+    list_range,
+    members_from_lowest,
+)
 from leaderboard.core.resp_reply import (
     ALWAYS_FLAT,
     ALWAYS_PAIRED,
@@ -22,8 +34,7 @@ from leaderboard.core.resp_reply import (
     Reply,
 )
 
-from . import ranges
-from .arguments import integer, positive, scan_cursor, scan_options, syntax_error
+from .arguments import positive, scan_cursor, scan_options, syntax_error
 from .table import Group
 
 command = Group("sorted-set")
@@ -38,14 +49,9 @@ command("ZRANK key member [WITHSCORE]", -3, READS)(resp_call.ZRANK)
 command("ZREVRANK key member [WITHSCORE]", -3, READS)(resp_call.ZREVRANK)
 
 
-def check_fits_a_commit(call: Call, members: list[bytes]) -> None:
-    size = sum(map(len, members)) + RECORD_OVERHEAD_BYTES * len(members)
-    if call.shards().buffered_bytes + size > limits.COMMIT_BYTES:
+def check_fits_a_commit(call: Call, members: Members) -> None:
+    if call.shards().buffered_bytes + members.name_bytes() + RECORD_OVERHEAD_BYTES * len(members) > limits.COMMIT_BYTES:
         raise CommandError(b"ERR this would write more than %d bytes at once: do it in parts" % limits.COMMIT_BYTES)
-
-
-def scores_reply(call: Call, pairs: list[tuple[bytes, Any]]) -> list[Any]:
-    return pairs if call.reply.resp3 else [each for pair in pairs for each in pair]
 
 
 @command("ZCARD key", 2, READS)
@@ -63,35 +69,19 @@ def zmscore(call: Call, key: bytes, *members: bytes) -> list[ExactScore | None]:
     ]
 
 
-def _range(
-    by: bytes | None, reverse: bool | None, call: Call, key: bytes, first: bytes, last: bytes, *rest: bytes
-) -> Any:
-    wanted = ranges.parse_range(first, last, rest, by, reverse)
-    if (board := call.key(key, False)) is None:
-        return []
-    return Listing(wanted.of(board.ranking), PAIRED_IN_RESP3 if wanted.with_scores else NO_SCORES)
-
-
 for _syntax, _by, _reverse in (
-    (f"ZRANGE key start stop [BYSCORE | BYLEX] [REV] {LIMIT} [WITHSCORES]", None, None),
-    ("ZREVRANGE key start stop [WITHSCORES]", b"rank", True),
-    (f"ZRANGEBYSCORE key min max [WITHSCORES] {LIMIT}", b"byscore", False),
-    (f"ZREVRANGEBYSCORE key max min [WITHSCORES] {LIMIT}", b"byscore", True),
-    (f"ZRANGEBYLEX key min max {LIMIT}", b"bylex", False),
-    (f"ZREVRANGEBYLEX key max min {LIMIT}", b"bylex", True),
+    (f"ZRANGE key start stop [BYSCORE | BYLEX] [REV] {LIMIT} [WITHSCORES]", BY_OPTION, None),
+    ("ZREVRANGE key start stop [WITHSCORES]", BY_RANK, True),
+    (f"ZRANGEBYSCORE key min max [WITHSCORES] {LIMIT}", BY_SCORE, False),
+    (f"ZREVRANGEBYSCORE key max min [WITHSCORES] {LIMIT}", BY_SCORE, True),
+    (f"ZRANGEBYLEX key min max {LIMIT}", BY_MEMBER, False),
+    (f"ZREVRANGEBYLEX key max min {LIMIT}", BY_MEMBER, True),
 ):
-    command(_syntax, -4, READS)(partial(_range, _by, _reverse))
+    command(_syntax, -4, READS)(partial(list_range, _by, _reverse))
 
 
-def _count(by: Callable[[bytes, bytes], ranges.Span], call: Call, key: bytes, lowest: bytes, highest: bytes) -> int:
-    span = by(lowest, highest)
-    board = call.key(key, False)
-    start, stop = span(board.ranking) if board else (0, 0)
-    return max(stop - start, 0)
-
-
-command("ZCOUNT key min max", 4, READS)(partial(_count, ranges.by_score))
-command("ZLEXCOUNT key min max", 4, READS)(partial(_count, ranges.by_member))
+command("ZCOUNT key min max", 4, READS)(partial(count_range, BY_SCORE))
+command("ZLEXCOUNT key min max", 4, READS)(partial(count_range, BY_MEMBER))
 
 
 @command("ZRANDMEMBER key [count [WITHSCORES]]", -2, READS)
@@ -135,15 +125,13 @@ def _correctable(call: Call, key: bytes) -> Board | None:
     return board
 
 
-def _remove(call: Call, board: Board, members: list[bytes]) -> int:
-    """The members are distinct, and all there."""
+def _remove(call: Call, board: Board, members: Members) -> None:
+    """The members are a copy."""
     if len(members) == board.count and board.layout.kind != RULED and not call.state.inner_board(SHADOW, board.id):
         call.shards().drop(board)
     else:
         check_fits_a_commit(call, members)
-        for member in members:
-            call.writer.remove(board, member)
-    return len(members)
+        write_members(call.writer, board, members, True)
 
 
 @command("ZREM key member [member ...]", -3, WRITES)
@@ -155,25 +143,25 @@ def remove_named(call: Call, board: Board | None, names: tuple[bytes, ...]) -> i
     return sum(call.writer.remove(board, name) for name in names if board.count) if board else 0
 
 
-def _remove_range(by: Callable[[bytes, bytes], ranges.Span], call: Call, key: bytes, first: bytes, last: bytes) -> int:
-    span = by(first, last)
+def _remove_range(by: int, call: Call, key: bytes, first: bytes, last: bytes) -> int:
+    wanted = Range(by, False, first, last)
     if (board := _correctable(call, key)) is None:
         return 0
-    ranked = call.state.ranked(board)
-    start, stop = span(ranked)
-    return _remove(call, board, ranges.members(ranked, start, stop, False).players()) if start < stop else 0
+    if members := wanted.members_of(call.state.ranked(board), False):
+        _remove(call, board, members.copied())
+    return len(members)
 
 
-command("ZREMRANGEBYRANK key start stop", 4, WRITES_BY_ORDER)(partial(_remove_range, ranges.by_rank))
-command("ZREMRANGEBYSCORE key min max", 4, WRITES_BY_ORDER)(partial(_remove_range, ranges.by_score))
-command("ZREMRANGEBYLEX key min max", 4, WRITES_BY_ORDER)(partial(_remove_range, ranges.by_member))
+command("ZREMRANGEBYRANK key start stop", 4, WRITES_BY_ORDER)(partial(_remove_range, BY_RANK))
+command("ZREMRANGEBYSCORE key min max", 4, WRITES_BY_ORDER)(partial(_remove_range, BY_SCORE))
+command("ZREMRANGEBYLEX key min max", 4, WRITES_BY_ORDER)(partial(_remove_range, BY_MEMBER))
 
 
 def _pop(call: Call, board: Board, count: int, highest: bool, style: int) -> Listing:
     count = min(count, board.count)
     start = board.count - count if highest else 0
-    popped = ranges.members(call.state.ranked(board), start, start + count, highest)
-    _remove(call, board, popped.players())
+    popped = members_from_lowest(call.state.ranked(board), start, start + count, highest).copied()
+    _remove(call, board, popped)
     return Listing(popped, style)
 
 

@@ -55,8 +55,11 @@ class Group:
             scope = "read" if needs == READS else "write"
         bits = 0 if before_auth else SCOPE_BITS[scope] if scope else ANY_KEY
 
+        words = syntax.split()
+        member = 2 if words[2:3] in (["member"], ["field"]) else -1 if "member" in words else 0
+
         def register(handler: Handler) -> Handler:
-            COMMANDS[name] = COMMANDS[name.upper()] = Command(name, arity, needs, bits, handler)
+            COMMANDS[name] = COMMANDS[name.upper()] = Command(name, arity, needs, bits, handler, member)
             LISTED[name] = Listed(COMMANDS[name], self._name, syntax, scope, keys or self._keys)
             return handler
 
