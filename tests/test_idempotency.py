@@ -110,3 +110,13 @@ async def test_deleting_a_game_again_spares_a_newer_one_of_that_name(api):
     assert replayed(await api.delete("/v1/games/trial", headers=once("k")))
     body_of(await api.get("/v1/games/trial"))
     assert_problem(await api.delete("/v1/games/absent", headers=once("other")), 404, "game_not_found")
+
+
+async def test_a_repeat_names_the_fed_boards_that_were_skipped(api):
+    await api.make_board("gone")
+    await api.make_board("feeder", feeds=["gone"])
+    body_of(await api.delete("boards/gone"), 204)
+    score = {"player": "ada", "score": 1}
+    for path, body in {"boards/feeder/scores": score, "scores": {"board": "feeder", "scores": [score]}}.items():
+        for _ in range(2):
+            assert body_of(await api.post(path, json=body, headers=once(path)))["skipped"] == ["gone"]

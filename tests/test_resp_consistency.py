@@ -151,10 +151,12 @@ async def test_keys_and_their_expiry_survive_a_restart(node, wire, open_port, ch
 
 
 @pytest.mark.both_ways
-async def test_pops_and_range_removals_on_a_large_set_follow_a_model(wire):
+@pytest.mark.parametrize(
+    ("size", "rounds"), [(SORTED_IN_PLACE_ENTRIES + 5000, 40), (3000, 10)] if COMPILED else [(2000, 3)]
+)
+async def test_pops_and_range_removals_follow_a_model(wire, size, rounds):
+    """The largest has its shards sorted in the background. The others get a ranking of their own on the way."""
     chance = random.Random(2)
-    # Compiled, it is large enough that the shards are sorted in the background.
-    size, rounds = (SORTED_IN_PLACE_ENTRIES + 5000, 40) if COMPILED else (500, 3)
     names = (b"m%d" % number for number in itertools.count())
     model = SortedList()
 
@@ -175,6 +177,9 @@ async def test_pops_and_range_removals_on_a_large_set_follow_a_model(wire):
     await add(size)
     await wire("ZREM k x")
     for _ in range(rounds):
+        for _ in range(3):
+            await add(1)
+            assert await wire.pipeline("ZPOPMIN k", "ZPOPMAX k") == [flat(take(0, 1)), flat(take(-1, None))]
         count, rank, score = chance.randint(1, size // 100), chance.randrange(len(model)), chance.randrange(size // 20)
         assert await wire(f"ZRANGESTORE copy k {rank} {rank + count}") == len(model[rank : rank + count + 1])
         assert await wire("ZRANGE copy 0 -1 WITHSCORES") == flat(model[rank : rank + count + 1])

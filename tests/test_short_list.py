@@ -5,12 +5,11 @@ import random
 import pytest
 
 from leaderboard.core import COMPILED
-from tests.support.resp import wire  # noqa: F401
 
 pytestmark = pytest.mark.both_ways
 
 
-async def test_a_set_keeps_its_order_as_it_grows_and_shrinks(wire):  # noqa: F811
+async def test_a_set_keeps_its_order_as_it_grows_and_shrinks(wire):
     chance, scores = random.Random(1), {}
     for size in (5, 127, 128, 129, 200, 33, 31, 3, 140, 1) if COMPILED else (5, 130, 30):
         commands = []
@@ -29,7 +28,7 @@ async def test_a_set_keeps_its_order_as_it_grows_and_shrinks(wire):  # noqa: F81
         assert await wire("ZCOUNT k (10 20") == sum(10 < score <= 20 for score in scores.values())
 
 
-async def test_large_values_leave_the_list_and_their_memory_comes_back(node, wire):  # noqa: F811
+async def test_large_values_leave_the_list_and_their_memory_comes_back(node, wire):
     await wire.pipeline(*(f"HSET h f{number} {'x' * 3000}" for number in range(20)), "HSET h small 1", "HLEN h")
     ranking = (await node.game()).replica.view.board(b"h").ranking
     assert ranking.size_in_bytes() > 60_000
@@ -38,7 +37,7 @@ async def test_large_values_leave_the_list_and_their_memory_comes_back(node, wir
     assert await wire("HGET h small") == b"1"
 
 
-async def test_names_are_found_among_many_boards_that_come_and_go(wire):  # noqa: F811
+async def test_names_are_found_among_many_boards_that_come_and_go(wire):
     count = 1200 if COMPILED else 520
     await wire.pipeline(*(f"ZADD k{number} {number} m" for number in range(count)))
     await wire.pipeline(*(f"RENAME k{number} r{number}" for number in range(0, count, 3)))

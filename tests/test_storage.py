@@ -1,10 +1,12 @@
 """Checkpoints, the log and its partitions: what is kept, what is dropped, and what damage does."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from leaderboard.engine import checkpoints
+from leaderboard.storage.snapshot import open_snapshot
 from leaderboard.workers import node as node_worker
 from leaderboard.workers.janitor import tidy
 from tests.support.api import assert_problem, body_of
@@ -224,3 +226,15 @@ async def test_a_day_is_dropped_only_past_retention_and_once_both_checkpoints_co
     own_database.sql(f"UPDATE checkpoint_rows SET {FLIP_A_BIT} WHERE {NEWEST}")
     await owner.restart()
     assert await owner.api.scores() == {"ada": 2}
+
+
+async def test_a_day_is_not_dropped_under_a_load(dated_node, own_database):
+    await dated_node.api.submit("ada", 1)
+    async with open_snapshot(dated_node.games.context.database, (await dated_node.game()).id) as snapshot:
+        version, _ = await snapshot.head()
+        dated_node.clock.advance(days=2)
+        tidying = asyncio.ensure_future(tidy(dated_node.games))
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        await until(lambda: tidying.done() or own_database.value(waiting))
+        assert len([rows async for rows in snapshot.commits_after(0, 0)]) == version
+    await tidying

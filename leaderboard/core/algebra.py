@@ -3,7 +3,7 @@
 from typing import Final
 
 import cython
-from cython import bint, cclass, cfunc, double, final, inline, longlong as i64
+from cython import bint, ccall, cclass, cfunc, double, final, inline, longlong as i64
 
 from .board import Board
 from .buffer import Buffer
@@ -138,23 +138,29 @@ def hashes_of(entries: Buffer, offsets: Buffer, board_id: i64) -> Buffer:
     return hashes
 
 
+@ccall
 def write_members(writer: Writer, board: Board, members: Members, removes: bint) -> None:
     """Set them on a sorted set with their scores as doubles, or remove them from any board. They are a copy."""
     entries: Buffer = members.entries
     hashes: Buffer = hashes_of(entries, members.offsets, board.id)
+    at: i64
     item: i64
     ahead: i64
     for item in range(0, hashes.size, 8):
         if item % (8 * LOOKAHEAD_ITEMS) == 0 and hashes.size > 8:
             for ahead in range(item, min(item + 8 * LOOKAHEAD_ITEMS, hashes.size), 8):
-                writer.shards.expect(
-                    algebra_lookahead, ahead // 8, board, hashes.word(ahead), entries, members.offsets.word(ahead)
-                )
+                at = members.offsets.word(ahead)
+                if removes:
+                    algebra_lookahead.expect(writer.shards.shard_for(entries, at).index, hashes.word(ahead))
+                else:
+                    writer.shards.expect(algebra_lookahead, ahead // 8, board, hashes.word(ahead), entries, at)
             algebra_lookahead.warm()
-        at: i64 = members.offsets.word(item)
+        at = members.offsets.word(item)
+        algebra_lookahead.suggest(item // 8)
         if removes:
             writer.remove(board, player_of(entries, at))
         else:
             entry: Buffer = as_member(entries, at, members.layout.as_double(members.layout.value_in(entries, at)))
             writer.submit(board, 0, writer.shards.shard_for(entry, 0), hashes.word(item), entry, 0)
-    algebra_lookahead.let_go()
+    if hashes.size > 8:
+        algebra_lookahead.let_go()

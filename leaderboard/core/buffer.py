@@ -16,6 +16,7 @@ from cython import address, bint, cast, ccall, cclass, cfunc, declare, double, f
 
 if cython.compiled:
     from cython.cimports.cpython.buffer import PyBuffer_Release, PyObject_GetBuffer
+    from cython.cimports.cpython.bytearray import PyByteArray_FromStringAndSize
     from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
     from cython.cimports.cpython.unicode import PyUnicode_DecodeUTF8
     from cython.cimports.leaderboard.core.intrinsics import hash_bytes, list_item, prefetch_line, swap_bytes
@@ -23,9 +24,20 @@ if cython.compiled:
 
 # A mapping costs only the pages that are touched, and gives them all back when freed.
 MAPPED_FROM_BYTES: Final = 32768
+SMALLEST_BUFFER_BYTES: Final = 63
 HUGE_PAGES_FROM_BYTES: Final = 4194304
 # The scans read this many 32-bit words whatever their count, which spares the processor a branch.
 SCAN_WORDS: Final = 64
+
+
+@cfunc
+@inline
+def zeroed(size: i64) -> bytearray:
+    if not cython.compiled:
+        return bytearray(size)
+    memory: bytearray = PyByteArray_FromStringAndSize(cython.NULL, size)
+    memset(cast(cython.p_char, memory), 0, size)
+    return memory
 
 
 @final
@@ -69,20 +81,29 @@ class Buffer:
     @cfunc
     def reserve_briefly(self, capacity: i64) -> None:
         """For an empty buffer that will not last. The heap uses its pages again, where a mapping gets new ones."""
-        self._point_at(bytearray(max(capacity, 0)))
+        self._point_at(zeroed(max(capacity, 0)))
 
     @cfunc
     def _grow(self, capacity: i64) -> None:
+        if capacity >= MAPPED_FROM_BYTES:
+            self._map(capacity)
+            return
+        memory: bytearray = zeroed(max(capacity, SMALLEST_BUFFER_BYTES))
+        if cython.compiled:
+            memmove(cast(cython.p_char, memory), self._base, self.capacity)
+        else:
+            memory[: self.capacity] = self._memory
+        self._point_at(memory)
+
+    @cfunc
+    def _map(self, capacity: i64) -> None:
         memory = self._memory
         if capacity >= HUGE_PAGES_FROM_BYTES:
             capacity += -capacity & (HUGE_PAGES_FROM_BYTES // 2 - 1)
         if sys.platform == "linux" and isinstance(memory, mmap.mmap):
             memory.resize(capacity)
         else:
-            if capacity < MAPPED_FROM_BYTES:
-                memory = bytearray(capacity)
-            else:
-                memory = mmap.mmap(-1, capacity, mmap.MAP_PRIVATE)
+            memory = mmap.mmap(-1, capacity, mmap.MAP_PRIVATE)
             memory[: self.capacity] = self._memory
         self._point_at(memory)
         if sys.platform == "linux" and capacity >= HUGE_PAGES_FROM_BYTES:

@@ -56,7 +56,8 @@ class Members:
             offsets.append_word(append_bare(entries, self.entries, self.offsets.word(item)))
         return Members(self.layout, entries, offsets)
 
-    def name_bytes(self) -> int:
+    @cfunc
+    def name_bytes(self) -> i64:
         total: i64 = 0
         item: i64
         for item in range(0, self.offsets.size, 8):

@@ -29,6 +29,7 @@ from .entry import (
 )
 from .index import Index
 from .layout import DENSE_RANKS, ORDINAL_RANKS, Layout
+from .nodes import warm_bytes
 from .ranked import Members, Ranked
 from .short_list import (
     SHORT_LIST_BYTES,
@@ -256,9 +257,10 @@ class Ranking(Ranked):
         if self.index is not None:
             self.index.tree.copy_range(start, stop, offsets)
         elif start < stop:
+            warm_bytes(self.memory, 0, min(self.memory.size, 64 * stop))
             at: i64 = self.entry_at(start)
-            end: i64 = self.entry_at(stop - 1)
-            while at <= end:
+            _: i64
+            for _ in range(min(stop, self.count) - start):
                 offsets.append_word(at)
                 at += entry_size(self.memory, at)
         return offsets

@@ -1,4 +1,4 @@
-"""The Redis commands on hashes and expiry that clients send beside nearly every score."""
+"""The Redis commands on hashes and keys that clients send beside nearly every score."""
 
 from cython import bint, cfunc, longlong as i64
 
@@ -43,6 +43,17 @@ def add_to_field(call: Call, key: bytes, field: bytes, increment: bytes) -> int:
 
 def count_existing(call: Call, *keys: bytes) -> int:
     return sum([call.state.board(key) is not None for key in keys])
+
+
+def delete_keys(call: Call, *keys: bytes) -> int:
+    boards: list[Board | None] = [call.changeable(key) for key in keys]
+    dropped: i64 = 0
+    board: Board | None
+    for board in boards:
+        if board is not None and call.state.board_by_id(board.id) is board:  # a key may be named twice
+            call.shards().drop(board)
+            dropped += 1
+    return dropped
 
 
 @cfunc

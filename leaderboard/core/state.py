@@ -11,7 +11,7 @@ from .board import HIDDEN, NAMED, SHADOW_ID_BIT, Board
 from .buffer import Buffer
 from .directory import Directory
 from .entry import extra_of
-from .layout import layout_for
+from .layout import SORTED_SET_LAYOUT, Layout, layout_for
 from .lookahead import Lookahead
 from .ranked import Ranked
 
@@ -23,6 +23,7 @@ class State:
     directory: Directory
     _inner: dict[int, dict[int, Board]]  # by parent and role, then by number
     _keys: dict[str, KeyState]
+    _last_layout: Layout
     _clock: Callable[[], int]
     hidden: Board | None
     last_board_id = declare(i64, visibility="readonly")
@@ -32,6 +33,7 @@ class State:
 
     def __init__(self, clock: Callable[[], int]) -> None:
         self._clock = clock
+        self._last_layout = SORTED_SET_LAYOUT
         self.directory = Directory()
         self._inner = {}
         self._keys = {}
@@ -135,7 +137,9 @@ class State:
             self._forget_definition(board)
         else:
             self._unlist(board)
-        board.define(state, layout_for(state.rules, state.kind))
+        if self._last_layout.stored_rules != state.rules or self._last_layout.kind != state.kind:
+            self._last_layout = layout_for(state.rules, state.kind)
+        board.define(state, self._last_layout)
         if not keeps_name:
             self._list(board)
         self.timed_boards += board.due_at != 0

@@ -10,10 +10,11 @@ from leaderboard.core.ranked import Members, Ranked
 from leaderboard.core.resp_call import READS, WRITES_BY_ORDER, Call, check_length
 from leaderboard.core.resp_numbers import integer, parse_double
 from leaderboard.core.resp_ranges import BY_OPTION, Range
+from leaderboard.core.resp_removing import check_fits_a_commit
 from leaderboard.core.resp_reply import NO_SCORES, PAIRED_IN_RESP3, CommandError, Listing
 
 from .arguments import syntax_error
-from .sorted_sets import LIMIT, check_fits_a_commit, command
+from .sorted_sets import LIMIT, command
 
 AGGREGATES = {b"sum": SUM, b"min": LOWEST, b"max": HIGHEST, b"count": COUNT}
 

@@ -1,14 +1,15 @@
 """Hashes, for data about members. Their fields are stored as entries, in the order that they came."""
 
+from functools import partial
 from typing import Any
 
 from leaderboard.core.resp_call import READS, WRITES, Call
 from leaderboard.core.resp_keys import add_to_field, set_fields
+from leaderboard.core.resp_removing import remove_named
 from leaderboard.core.resp_reply import EXTRAS_AS_MAP, NO_SCORES, Listing
 from leaderboard.core.writer import ONLY_NEW
 
 from .arguments import scan_cursor, scan_options, wrong_arity
-from .sorted_sets import remove_named
 from .table import Group
 
 command = Group("hash")
@@ -37,9 +38,7 @@ def hsetnx(call: Call, key: bytes, field: bytes, value: bytes) -> int:
 command("HINCRBY key field increment", 4, WRITES)(add_to_field)
 
 
-@command("HDEL key field [field ...]", -3, WRITES)
-def hdel(call: Call, key: bytes, *fields: bytes) -> int:
-    return remove_named(call, call.key(key, True), fields)
+command("HDEL key field [field ...]", -3, WRITES)(partial(remove_named, True))
 
 
 @command("HGET key field", 3, READS)

@@ -6,7 +6,7 @@ from typing import Any, cast
 from leaderboard.core.board import Board
 from leaderboard.core.layout import HASH
 from leaderboard.core.resp_call import READS, WRITES, Call, check_length
-from leaderboard.core.resp_keys import count_existing, set_expiry, time_to_live
+from leaderboard.core.resp_keys import count_existing, delete_keys, set_expiry, time_to_live
 from leaderboard.core.resp_reply import CommandError
 from leaderboard.core.shards import Shards
 from leaderboard.core.view import View
@@ -52,13 +52,8 @@ def scan_keys(call: Call, cursor: bytes, *options: bytes) -> list[Any]:
     return [b"%d" % following, list(filter(scan.matches, names))]
 
 
-@command("UNLINK key [key ...]", -2, WRITES, keys=EVERY_ARGUMENT)
-@command("DEL key [key ...]", -2, WRITES, keys=EVERY_ARGUMENT)
-def delete(call: Call, *keys: bytes) -> int:
-    boards = [board for key in dict.fromkeys(keys) if (board := call.changeable(key))]
-    for board in boards:
-        call.shards().drop(board)
-    return len(boards)
+for _name in ("DEL", "UNLINK"):
+    command(f"{_name} key [key ...]", -2, WRITES, keys=EVERY_ARGUMENT)(delete_keys)
 
 
 def _rename(only_new: bool, call: Call, key: bytes, new_key: bytes) -> str | int:

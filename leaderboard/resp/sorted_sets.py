@@ -6,10 +6,6 @@ from typing import Any
 
 from leaderboard import limits
 from leaderboard.core import resp_call
-from leaderboard.core.algebra import write_members
-from leaderboard.core.board import SHADOW, Board
-from leaderboard.core.layout import RULED
-from leaderboard.core.ranked import Members
 from leaderboard.core.resp_call import READS, WRITES, WRITES_BY_ORDER, Call
 from leaderboard.core.resp_numbers import integer
 from leaderboard.core.resp_ranges import (
@@ -17,11 +13,10 @@ from leaderboard.core.resp_ranges import (
     BY_OPTION,
     BY_RANK,
     BY_SCORE,
-    Range,
     count_range,
     list_range,
-    members_from_lowest,
 )
+from leaderboard.core.resp_removing import correctable_set, pop_from_set, pop_members, remove_named, remove_range
 from leaderboard.core.resp_reply import (
     ALWAYS_FLAT,
     ALWAYS_PAIRED,
@@ -39,7 +34,6 @@ from .table import Group
 
 command = Group("sorted-set")
 
-RECORD_OVERHEAD_BYTES = 27
 LIMIT = "[LIMIT offset count]"
 
 command("ZADD key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]", -4, WRITES)(resp_call.ZADD)
@@ -47,11 +41,6 @@ command("ZINCRBY key increment member", 4, WRITES)(resp_call.ZINCRBY)
 command("ZSCORE key member", 3, READS)(resp_call.ZSCORE)
 command("ZRANK key member [WITHSCORE]", -3, READS)(resp_call.ZRANK)
 command("ZREVRANK key member [WITHSCORE]", -3, READS)(resp_call.ZREVRANK)
-
-
-def check_fits_a_commit(call: Call, members: Members) -> None:
-    if call.shards().buffered_bytes + members.name_bytes() + RECORD_OVERHEAD_BYTES * len(members) > limits.COMMIT_BYTES:
-        raise CommandError(b"ERR this would write more than %d bytes at once: do it in parts" % limits.COMMIT_BYTES)
 
 
 @command("ZCARD key", 2, READS)
@@ -119,64 +108,14 @@ def zscan(call: Call, key: bytes, cursor: bytes, *options: bytes) -> list[Any]:
 # Removing
 
 
-def _correctable(call: Call, key: bytes) -> Board | None:
-    board = call.key(key, False)
-    call.check_correction(board)
-    return board
+command("ZREM key member [member ...]", -3, WRITES)(partial(remove_named, False))
+command("ZREMRANGEBYRANK key start stop", 4, WRITES_BY_ORDER)(partial(remove_range, BY_RANK))
+command("ZREMRANGEBYSCORE key min max", 4, WRITES_BY_ORDER)(partial(remove_range, BY_SCORE))
+command("ZREMRANGEBYLEX key min max", 4, WRITES_BY_ORDER)(partial(remove_range, BY_MEMBER))
 
 
-def _remove(call: Call, board: Board, members: Members) -> None:
-    """The members are a copy."""
-    if len(members) == board.count and board.layout.kind != RULED and not call.state.inner_board(SHADOW, board.id):
-        call.shards().drop(board)
-    else:
-        check_fits_a_commit(call, members)
-        write_members(call.writer, board, members, True)
-
-
-@command("ZREM key member [member ...]", -3, WRITES)
-def zrem(call: Call, key: bytes, *members: bytes) -> int:
-    return remove_named(call, _correctable(call, key), members)
-
-
-def remove_named(call: Call, board: Board | None, names: tuple[bytes, ...]) -> int:
-    return sum(call.writer.remove(board, name) for name in names if board.count) if board else 0
-
-
-def _remove_range(by: int, call: Call, key: bytes, first: bytes, last: bytes) -> int:
-    wanted = Range(by, False, first, last)
-    if (board := _correctable(call, key)) is None:
-        return 0
-    if members := wanted.members_of(call.state.ranked(board), False):
-        _remove(call, board, members.copied())
-    return len(members)
-
-
-command("ZREMRANGEBYRANK key start stop", 4, WRITES_BY_ORDER)(partial(_remove_range, BY_RANK))
-command("ZREMRANGEBYSCORE key min max", 4, WRITES_BY_ORDER)(partial(_remove_range, BY_SCORE))
-command("ZREMRANGEBYLEX key min max", 4, WRITES_BY_ORDER)(partial(_remove_range, BY_MEMBER))
-
-
-def _pop(call: Call, board: Board, count: int, highest: bool, style: int) -> Listing:
-    count = min(count, board.count)
-    start = board.count - count if highest else 0
-    popped = members_from_lowest(call.state.ranked(board), start, start + count, highest).copied()
-    _remove(call, board, popped)
-    return Listing(popped, style)
-
-
-def _pop_one_set(highest: bool, call: Call, key: bytes, *options: bytes) -> Any:
-    if len(options) > 1:
-        raise syntax_error()
-    complaint = b"ERR value is out of range, must be positive"
-    if (count := integer(options[0], complaint) if options else 1) < 0:
-        raise CommandError(complaint)
-    board = _correctable(call, key)
-    return _pop(call, board, count, highest, PAIRED_IN_RESP3 if options else ALWAYS_FLAT) if board else []
-
-
-command("ZPOPMIN key [count]", -2, WRITES_BY_ORDER)(partial(_pop_one_set, False))
-command("ZPOPMAX key [count]", -2, WRITES_BY_ORDER)(partial(_pop_one_set, True))
+command("ZPOPMIN key [count]", -2, WRITES_BY_ORDER)(partial(pop_from_set, False))
+command("ZPOPMAX key [count]", -2, WRITES_BY_ORDER)(partial(pop_from_set, True))
 
 
 @command("ZMPOP numkeys key [key ...] MIN | MAX [COUNT count]", -4, WRITES_BY_ORDER, keys=(0, 0, 0))
@@ -192,6 +131,6 @@ def zmpop(call: Call, key_count: bytes, *rest: bytes) -> Any:
     if len(options) > 1:
         raise syntax_error()
     for key in rest[:split]:
-        if (board := _correctable(call, key)) and board.count:
-            return [key, _pop(call, board, count, options[0] == b"max", ALWAYS_PAIRED)]
+        if (board := correctable_set(call, key)) and board.count:
+            return [key, pop_members(call, board, count, options[0] == b"max", ALWAYS_PAIRED)]
     return NullArray
