@@ -12,7 +12,6 @@ from leaderboard.core.resp_reply import CommandError
 
 from .unsupported import UNSUPPORTED_SUBCOMMANDS
 
-
 _GLOB_PIECE = re.compile(rb"\[(\^?)((?:\\.|[^\]])*)\]?|\\(.)|(.)", re.S)
 _CLASS_PIECE = re.compile(rb"\\(.)|(.)-(.)|(.)", re.S)
 
