@@ -170,3 +170,9 @@ async def test_a_command_that_would_not_fit_a_commit_changes_nothing(wire, monke
     monkeypatch.setattr(limits, "COMMIT_BYTES", 1000)
     assert "more than 1000 bytes" in await wire(command)
     assert await wire.pipeline("ZCARD k", "DBSIZE") == [100, 1]
+
+
+async def test_a_reply_cannot_repeat_data_without_end(wire):
+    await wire.pipeline(["HSET", "h", "f", bytes(60_000)], ["ZADD", "k", 1, "x" * 1000])
+    for command in (["HMGET", "h", *["f"] * 3000], "ZRANDMEMBER k -200000"):
+        assert str(limits.GATHERED_REPLY_BYTES) in await wire(command)

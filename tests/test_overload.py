@@ -137,3 +137,11 @@ async def test_when_connections_run_out_strangers_make_way(node, api, port, clea
         cleanup.callback(writer.close)
         assert (await reader.read()).startswith(refusal)
     assert (await api.submit("ada", 1))["rank"] == 1
+
+
+async def test_a_made_up_key_on_an_open_route_earns_no_place(node, cleanup):
+    reader, writer = await asyncio.open_connection("127.0.0.1", node.port)
+    cleanup.callback(writer.close)
+    writer.write(b"GET /livez HTTP/1.1\r\nAuthorization: x\r\n\r\n")
+    await reader.readuntil(b"}")
+    assert len(DOOR._strangers) == 1

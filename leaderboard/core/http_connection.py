@@ -252,7 +252,7 @@ class HttpConnection:
         has_body: bint = request.method != b"HEAD"
         hub.outbox.send(self.transport, head.read(0, head.size) + (body if has_body and not is_stream else b""))
 
-        if self._is_stranger and status != 401 and status < 404 and b"authorization" in request.headers:
+        if self._is_stranger and request is not UNREADABLE and hub._budget._knows_caller(request.headers):
             self._is_stranger = False
             DOOR.recognise(self.transport)
         if not self._receiving:

@@ -56,7 +56,7 @@ class Members:
             offsets.append_word(append_bare(entries, self.entries, self.offsets.word(item)))
         return Members(self.layout, entries, offsets)
 
-    @cfunc
+    @ccall
     def name_bytes(self) -> i64:
         total: i64 = 0
         item: i64

@@ -34,7 +34,7 @@ NEEDS_ORDER: Final = 4
 NEEDS_ALONE: Final = 5
 GO_ON: Final = 6
 
-RUN_REPLY_BYTES: Final = 262144
+RUN_REPLY_BYTES: Final = 32768
 RUN_COMMANDS: Final = 4096
 SORTED_IN_PLACE_ENTRIES: Final = 20000
 
@@ -421,7 +421,7 @@ class Pipeline:
             self._reply.array(len(queued))
             for each in queued:
                 advance_to_command(parser)
-                if self._reply.buffer.size > MOST_PLACED_REPLY_BYTES and each.needs == READS:
+                if self._reply.buffer.size > MOST_PLACED_REPLY_BYTES and each.needs in (READS, LOCAL):
                     self._reply.error(TOO_MANY_REPLIES)
                 else:
                     self._execute(each, parser)

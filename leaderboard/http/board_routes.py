@@ -117,6 +117,8 @@ needs_no_task(f"POST {B}/scores")
 
 @route(f"POST {G}/scores", "write", "write", body=Batch, reply=BatchResult)
 async def submit_batch(call: Call) -> Response:
+    if (owner := call.game.owner) is not None:
+        await owner.committer.room()  # decoded, a batch that waits would take six times the memory
     batch = codec.decode(call.request.body, Batch)
     check_corrections(call, batch.scores)
     return written(await scores.submit_batch(call.game, batch, call.attempt()))

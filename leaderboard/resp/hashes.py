@@ -1,8 +1,10 @@
 """Hashes, for data about members. Their fields are stored as entries, in the order that they came."""
 
+from collections import Counter
 from functools import partial
 from typing import Any
 
+from leaderboard import limits
 from leaderboard.core.resp_call import READS, WRITES, Call
 from leaderboard.core.resp_keys import add_to_field, set_fields
 from leaderboard.core.resp_removing import remove_named
@@ -10,6 +12,7 @@ from leaderboard.core.resp_reply import EXTRAS_AS_MAP, NO_SCORES, Listing
 from leaderboard.core.writer import ONLY_NEW
 
 from .arguments import scan_cursor, scan_options, wrong_arity
+from .sorted_sets import check_repeats_fit
 from .table import Group
 
 command = Group("hash")
@@ -50,6 +53,11 @@ def hget(call: Call, key: bytes, field: bytes) -> bytes | None:
 @command("HMGET key field [field ...]", -3, READS)
 def hmget(call: Call, key: bytes, *fields: bytes) -> list[bytes | None]:
     board = call.key(key, True)
+    if len(fields) * limits.HASH_VALUE_BYTES > limits.GATHERED_REPLY_BYTES:
+        repeats = Counter(fields).items()
+        check_repeats_fit(
+            sum(len(call.state.extra_for(board, field) or b"") * times for field, times in repeats if times > 1)
+        )
     return [call.state.extra_for(board, field) for field in fields]
 
 

@@ -43,6 +43,12 @@ command("ZRANK key member [WITHSCORE]", -3, READS)(resp_call.ZRANK)
 command("ZREVRANK key member [WITHSCORE]", -3, READS)(resp_call.ZREVRANK)
 
 
+def check_repeats_fit(reply_bytes: int) -> None:
+    """A reply that repeats data is not bounded by what is stored."""
+    if reply_bytes > limits.GATHERED_REPLY_BYTES:
+        raise CommandError(b"ERR the reply would have more than %d bytes: ask for less" % limits.GATHERED_REPLY_BYTES)
+
+
 @command("ZCARD key", 2, READS)
 def zcard(call: Call, key: bytes) -> int:
     board = call.key(key, False)
@@ -87,6 +93,8 @@ def zrandmember(call: Call, key: bytes, *options: bytes) -> Any:
     everyone = range(board.count)
     positions = random.choices(everyone, k=-count) if count < 0 else random.sample(everyone, min(count, board.count))
     chosen = board.ranking.members_at(positions)
+    if count < 0:
+        check_repeats_fit(chosen.name_bytes())
     return Listing(chosen, PAIRED_IN_RESP3 if len(options) == 2 else NO_SCORES) if options else chosen.players()[0]
 
 
