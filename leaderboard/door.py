@@ -2,43 +2,59 @@
 
 import asyncio
 import resource
+import socket
+from contextlib import suppress
 
 # For Postgres, forwarding, webhooks and files.
 RESERVED_DESCRIPTORS = 512
+
+
+class Handshake:
+    """Stands for a TLS connection that has no transport yet."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def abort(self) -> None:
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)  # the loop sees the end, and closes it
+
+
+Guest = asyncio.Transport | Handshake
 
 
 class Door:
     """When it is full, whoever has waited longest without showing a key makes way."""
 
     def __init__(self) -> None:
-        self._inside: set[asyncio.Transport] = set()
-        self._strangers: dict[asyncio.Transport, None] = {}
+        self._inside: set[Guest] = set()
+        self._strangers: dict[Guest, None] = {}
 
     def most(self) -> int:
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         return max(descriptors - RESERVED_DESCRIPTORS, descriptors // 2)
 
-    def enter(self, transport: asyncio.Transport) -> bool:
+    def enter(self, guest: Guest) -> bool:
         """False if the connection should be told that there is no room. `leave` follows either way."""
-        self._inside.add(transport)
+        self._inside.add(guest)
         if len(self._inside) > self.most():
             if not self._strangers:
                 return False
             oldest = next(iter(self._strangers))
             self.leave(oldest)
             oldest.abort()
-        self._strangers[transport] = None
+        self._strangers[guest] = None
         return True
 
     def open_transports(self) -> list[asyncio.Transport]:
-        return [transport for transport in self._inside if not transport.is_closing()]
+        return [guest for guest in self._inside if not (isinstance(guest, Handshake) or guest.is_closing())]
 
-    def recognise(self, transport: asyncio.Transport) -> None:
-        self._strangers.pop(transport, None)
+    def recognise(self, guest: Guest) -> None:
+        self._strangers.pop(guest, None)
 
-    def leave(self, transport: asyncio.Transport) -> None:
-        self._inside.discard(transport)
-        self._strangers.pop(transport, None)
+    def leave(self, guest: Guest) -> None:
+        self._inside.discard(guest)
+        self._strangers.pop(guest, None)
 
 
 DOOR = Door()

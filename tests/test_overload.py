@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import socket
 import sys
 
 import psutil
@@ -12,7 +13,8 @@ from leaderboard.door import DOOR
 from leaderboard.workers import memory
 from tests.support.api import ADMIN_KEY, assert_problem
 from tests.support.resp import Error, packed, redis_port_of
-from tests.support.waiting import until, until_equal
+from tests.support.server import make_certificates
+from tests.support.waiting import PATIENCE_SECONDS, until, until_equal
 
 
 async def is_true(read):
@@ -145,3 +147,14 @@ async def test_a_made_up_key_on_an_open_route_earns_no_place(node, cleanup):
     writer.write(b"GET /livez HTTP/1.1\r\nAuthorization: x\r\n\r\n")
     await reader.readuntil(b"}")
     assert len(DOOR._strangers) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process")
+async def test_connections_that_never_finish_a_handshake_make_way(make_server, database, tmp_path, cleanup):
+    _, certificate = make_certificates(tmp_path)
+    server = await make_server("--database-url", database.url, "--tls-cert", certificate).start()
+    psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_NOFILE, (400, 400))
+    for _ in range(500):
+        cleanup.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        assert await server.api.version() == 0

@@ -30,6 +30,7 @@ from leaderboard.resp.connection import Connection as RespConnection, RespServer
 from leaderboard.resp.introspection import RespMetrics
 from leaderboard.storage.embedded import EmbeddedPostgres
 
+from .listener import Listener
 from .node import running_node
 from .tls import forwarding_trust, listening_context
 
@@ -102,12 +103,12 @@ async def _serve(options: ServeOptions, settings: Settings) -> None:
         app = App(games, access, trust)
         stack.push_async_callback(app.forwarder.close)
         http = HttpServer(app)
-        http_port = await _listen(stack, listener, tls, lambda: Connection(http), http.drain)
+        http_port = _listen(stack, listener, tls, lambda: Connection(http), http.drain)
         if resp_listener is not None:
             games.context.resp_port = resp_listener.getsockname()[1]
             resp = RespServer(games, access)
             games.context.metrics.registry.register(RespMetrics(resp))
-            await _listen(stack, resp_listener, tls, lambda: RespConnection(resp), resp.drain)
+            _listen(stack, resp_listener, tls, lambda: RespConnection(resp), resp.drain)
             print(f"Redis clients can connect to port {games.context.resp_port}")
         _leave_url(stack, options.data_dir / URL_FILE, _url(options, ANY_ADDRESS.get(options.host, options.host), port))
         _greet(options, port)
@@ -121,15 +122,14 @@ async def _serve(options: ServeOptions, settings: Settings) -> None:
             await asyncio.sleep(LAST_REPLIES_SECONDS)
 
 
-async def _listen(
+def _listen(
     stack: AsyncExitStack,
     listener: socket.socket,
     tls: ssl.SSLContext | None,
     protocol: Callable[[], Any],
     drain: Callable[[], Awaitable[None]],
-) -> asyncio.Server:
-    loop = asyncio.get_running_loop()
-    server = await loop.create_server(protocol, sock=listener, ssl=tls, backlog=BACKLOG_CONNECTIONS)
+) -> Listener:
+    server = Listener(listener, tls, protocol)
     stack.push_async_callback(drain)
     stack.callback(server.close)
     return server
