@@ -55,7 +55,7 @@ def _parse_url(context: click.Context, option: click.Parameter, text: str | None
 @click.option(
     "--duration",
     type=click.FloatRange(0.1, 14_400),
-    help="Seconds of a turn: 1.5, 6 for the spike, 1,800 for the soak.",
+    help="Seconds of a turn: 1.2, 5 for the spike, 1,800 for the soak.",
 )
 @click.option("--repeats", type=click.IntRange(1, 99), default=3, help="Turns for each server. The median counts.")
 @click.option("--connections", type=click.IntRange(0, 1_000_000), default=15_000, help="Held idle in the spike.")

@@ -55,7 +55,7 @@ class Ours(Side):
 
     def __init__(self, address: Address, stack: ExitStack, game: str | None = None) -> None:
         self.game = game or f"loadtest-{secrets.token_hex(4)}"
-        self._address = address
+        self.address = address
         self._key = ""
         headers = {"Authorization": f"Bearer {address.admin_key}"} if address.admin_key else {}
         self._control = stack.enter_context(
@@ -68,12 +68,12 @@ class Ours(Side):
         return self._request(method, f"/v1/games/{self.game}{path}", **details)
 
     def endpoint(self, protocol: Protocol) -> Endpoint:
-        url = self._address.url
+        url = self.address.url
         if protocol == "http":
             return Endpoint(protocol, url.host, url.port or 80)
-        if self._address.resp_port is None:
+        if self.address.resp_port is None:
             raise Skipped("It needs the server's Redis port: add --resp-port.")
-        return Endpoint(protocol, url.host, self._address.resp_port, self._key)
+        return Endpoint(protocol, url.host, self.address.resp_port, self._key)
 
     def dialect(self, protocol: Protocol) -> Dialect:
         return dialects.resp if protocol == "resp" else self.api()
@@ -82,7 +82,7 @@ class Ours(Side):
         return self.api(admin=True).post(b"checkpoints", b""), 0, 0, 0
 
     def api(self, admin: bool = False) -> dialects.Api:
-        url, key = self._address.url, (admin and self._address.admin_key) or self._key
+        url, key = self.address.url, (admin and self.address.admin_key) or self._key
         headers = b"Host: %b\r\nAuthorization: Bearer %b\r\n" % (url.netloc, key.encode())
         return dialects.Api(b"%b/v1/games/%b" % (url.raw_path.rstrip(b"/"), self.game.encode()), headers)
 
@@ -136,7 +136,7 @@ class Ours(Side):
         try:
             response = self._control.request(method, path, **details)
         except httpx.TransportError as error:
-            raise Failed(f"{method} {path} got no answer from {self._address.url}: {error}") from None
+            raise Failed(f"{method} {path} got no answer from {self.address.url}: {error}") from None
         if not response.is_success:
             raise Failed(f"{method} {path} got {response.status_code}: {response.text[:300]}")
         return response

@@ -6,6 +6,7 @@ Those that share a population and a protocol stand together, so that it is loade
 from dataclasses import replace
 
 from .bench import Scenario
+from .client_costs import ClientCosts
 from .closing import ClosedPeriods, Closing, Expiry
 from .corners import Corners
 from .heartbeats import Heartbeats
@@ -82,7 +83,11 @@ PLATFORM: list[Scenario] = [Heartbeats("presence"), Snapshots("snapshots"), Rewa
 soak = Soak("soak")
 ENDURANCE: list[Scenario] = [Overload("overload"), soak]
 
-CORNERS: list[Scenario] = [Corners("corners-resp", "resp"), Corners("corners-http", "http")]
+CORNERS: list[Scenario] = [
+    Corners("corners-resp", "resp"),
+    Corners("corners-http", "http"),
+    ClientCosts("corners-clients"),
+]
 
 GROUPS = {
     "default": DEFAULT,

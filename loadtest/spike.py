@@ -26,7 +26,7 @@ from .workloads import RANKS, Mix, Operation, Population, drawn
 
 PEAK_WRITES_PER_SECOND = 220_000
 WRITES_PER_READ = 22
-SPIKE_SECONDS = 6.0
+SPIKE_SECONDS = 5.0
 RAMP_SHARE = 1 / 6
 SKEW = 3  # a write goes to the place u**SKEW of the way down, so the top 1% get 22% of them
 READS: Mix = (("top100", 1), ("rank", 1), ("around", 1))

@@ -18,7 +18,8 @@ from .sides import BATCH_SCORES, Side
 from .stats import percentiles_ms
 from .workloads import Mix, Variant
 
-TURN_SECONDS = 1.5
+TURN_SECONDS = 1.2
+SINGLE_OPERATIONS = 400_000  # about what three turns get through, when they are sent one by one
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class Throughput:
 
         @functools.cache
         def pool(dialect: Dialect, depth: int) -> list[Volley]:
-            return list(dialects.volleys(dialect, population.playing(self.mix), depth))
+            most = SINGLE_OPERATIONS if depth == 1 else None
+            return list(dialects.volleys(dialect, itertools.islice(population.playing(self.mix), most), depth))
 
         loads = {}
         for side, shape in shapes.items():

@@ -1,5 +1,6 @@
 """Who is on the boards and what they do, before any protocol. Seeded, so that every server gets the same."""
 
+import functools
 import itertools
 import random
 import uuid
@@ -45,6 +46,7 @@ class Population:
             return str(uuid.UUID(bytes=xxhash.xxh128_digest(b"%d" % entry), version=4)).encode()
         return b"player:%07d" % entry if entry < 10_000_000 else b"player%d" % entry
 
+    @functools.lru_cache(1)  # noqa: B019  # drawing takes a second, and most scenarios share a population
     def turns(self) -> list[int]:
         """Each entry once, in a random order that is unrelated to the order of loading."""
         return random.Random(1).sample(range(self.entries), min(self.entries, POOL_OPERATIONS))

@@ -13,8 +13,6 @@ import pytest
 
 from leaderboard import AsyncClient, Client, errors, rules
 from leaderboard.client import boards, types
-from leaderboard.core.submissions import board_named
-from leaderboard.engine import scores
 from leaderboard.workers import open_node
 from tests.support.api import ADMIN_KEY
 from tests.support.clients import InThread, all_of
@@ -162,20 +160,20 @@ async def test_open_node_forwards_writes_with_the_shared_key(start_node, databas
 
 
 async def test_a_broken_invariant_stops_the_node_and_not_the_process(database, monkeypatch):
-    def halfway(owner, with_outcomes):
-        owner.writer.put(board_named(owner.shards, "arena"), 0, b"ghost", 1, b"")
-        raise ZeroDivisionError
+    def halfway(board):
+        raise ZeroDivisionError(board.name)
 
     async with open_node(database.url) as node:
         await node.board("arena").create()
         await node.board("arena").submit("ada", 1)
         with monkeypatch.context() as patch:
-            patch.setattr(scores, "_apply", halfway)
-            for call in (lambda: node.board("arena").submit("bob", 1), node.info):
+            patch.setattr("leaderboard.engine.boards.describe", halfway)  # which comes after the board is made
+            for call in (node.board("ghost").create, node.info):
                 with pytest.raises(errors.NodeStopped) as raised:
                     await call()
                 assert isinstance(raised.value.__cause__, ZeroDivisionError)
         async with open_node(database.url) as heir:
+            assert [board.id async for board in heir.boards()] == ["arena"]
             await heir.board("arena").submit("cy", 0)
             assert [entry.player for entry in await heir.board("arena").top()] == ["ada", "cy"]
 

@@ -48,7 +48,7 @@ def available_bytes(root: Path = Path("/")) -> int:
 def _held_bytes(transport: asyncio.Transport) -> int:
     """HTTP bodies are left out, since they have a budget of their own."""
     protocol = transport.get_protocol()
-    unfinished = protocol.pipeline.parser.unread_bytes() if isinstance(protocol, Connection) else 0
+    unfinished = protocol.pipeline.unfinished_bytes() if isinstance(protocol, Connection) else 0
     return transport.get_write_buffer_size() + unfinished
 
 

@@ -210,6 +210,12 @@ class Pipeline:
         replies.content = self.take_bytes()
         return replies
 
+    def unfinished_bytes(self) -> int:
+        """Of commands that have not run yet."""
+        return self.parser.unread_bytes() + (
+            0 if self._queued_arguments is None else self._queued_arguments.buffer.size
+        )
+
     def take_command(self) -> tuple[Command, list[bytes]]:
         """The command that stopped the last run, for the caller to answer."""
         self.parser.select(self.parser.current)

@@ -194,9 +194,9 @@ def _run(call: Call) -> Answer:
 
 def _is_ready(call: Call) -> bool:
     """Whether a read has nothing to wait for."""
-    replica = call.game.replica
+    replica, wanted = call.game.replica, call.freshness
     return (
-        call.freshness is None
+        (wanted is None or (wanted.consistency == "eventual" and wanted.min_version <= replica.version))
         and replica.version >= call.game.acknowledged_version()
         and not (replica.view.timed_boards and _awaits_clock(call))
     )
