@@ -173,7 +173,7 @@ async def test_a_broken_invariant_stops_the_node_and_not_the_process(database, m
                     await call()
                 assert isinstance(raised.value.__cause__, ZeroDivisionError)
         async with open_node(database.url) as heir:
-            assert [board.id async for board in heir.boards()] == ["arena"]
+            assert [board["id"] async for board in heir.boards()] == ["arena"]
             await heir.board("arena").submit("cy", 0)
             assert [entry.player for entry in await heir.board("arena").top()] == ["ada", "cy"]
 
