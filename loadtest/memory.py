@@ -1,5 +1,6 @@
 """Memory per entry: how much a new process's resident memory grows when it takes the entries in."""
 
+import time
 from dataclasses import dataclass
 
 from .bench import Bench
@@ -7,6 +8,13 @@ from .ours import Node
 from .peers import Peer
 from .results import Outcome, Target, against_best
 from .workloads import Population, Variant
+
+REST_SECONDS = 1.2  # allocators give freed memory back only after a while
+
+
+def _rest(bench: Bench, side: Node | Peer) -> None:
+    bench.settle([side])
+    time.sleep(REST_SECONDS if bench.options.players > 100_000 else 0)
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class Memory:
         with bench.new_node(beside=node) as reader:
             before = reader.program.resident_bytes()
             reader.catch_up()
-            bench.settle([reader])
+            _rest(bench, reader)
             read = (reader.program.resident_bytes() - before) / population.entries
 
         outcome = Outcome(self.name)
@@ -56,5 +64,5 @@ class Memory:
         before = side.program.resident_bytes()
         side.load(population, "resp")
         side.checkpoint()
-        bench.settle([side])
+        _rest(bench, side)
         return (side.program.resident_bytes() - before) / population.entries

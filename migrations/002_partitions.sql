@@ -16,8 +16,14 @@ BEGIN
         );
         IF parent = 'log' THEN
             FOR shard IN 0..64 LOOP
+                -- Rows are only added, until the whole day is dropped. Vacuuming them, or sampling
+                -- 30,000 pages of each partition, would take a tenth of Postgres's time in a spike.
                 EXECUTE format(
-                    'CREATE TABLE leaderboard.%I PARTITION OF leaderboard.%I FOR VALUES IN (%s)',
+                    'CREATE TABLE leaderboard.%1$I PARTITION OF leaderboard.%2$I FOR VALUES IN (%3$s)
+                     WITH (autovacuum_vacuum_insert_threshold = -1, autovacuum_analyze_scale_factor = 1);
+                     ALTER TABLE leaderboard.%1$I ALTER version SET STATISTICS 1, ALTER game SET STATISTICS 5,
+                     ALTER day SET STATISTICS 1, ALTER part SET STATISTICS 1, ALTER shard SET STATISTICS 1,
+                     ALTER content SET STATISTICS 0',
                     child || CASE shard WHEN 64 THEN '_mixed' ELSE to_char(shard, '"_"FM00') END, child, shard
                 );
             END LOOP;

@@ -73,7 +73,6 @@ async def run_monitor(games: Games) -> None:
     gauges = GameGauges(games)
     metrics.registry.register(gauges)
     metrics.before_scrape.append(gauges.measure_shards)
-    # A collection can begin while a metric's lock is held, so its callback only takes notes.
     collections: list[float] = []
 
     def note_collection(phase: str, info: dict[str, int]) -> None:

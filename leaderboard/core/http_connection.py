@@ -41,6 +41,7 @@ class HttpHub:
     _budget: BodyBudget
     _tasks: set[asyncio.Task[Any]]
     _head: Buffer
+    _awaiting: dict[Any, list[Any]]
 
     def __init__(
         self, handle: Callable[[Request], Any], refuse: Callable[[Problem], Any], budget: BodyBudget, outbox: Outbox
@@ -55,6 +56,23 @@ class HttpHub:
         self._budget = budget
         self._tasks = set()
         self._head = Buffer()
+        self._awaiting = {}
+
+    @cfunc
+    def resume_after(self, future: Any, connection: Any) -> None:
+        """All who wait for one commit share a callback."""
+        waiting: list[Any] | None = self._awaiting.get(future)
+        if waiting is None:
+            self._awaiting[future] = [connection]
+            future.add_done_callback(self._resume)
+        else:
+            waiting.append(connection)
+
+    def _resume(self, future: Any) -> None:
+        connection: HttpConnection
+        for connection in self._awaiting.pop(future):
+            connection._step()
+            connection._answer_waiting()
 
 
 @final
@@ -205,11 +223,7 @@ class HttpConnection:
             task.add_done_callback(self._task_done)
         else:
             awaited._asyncio_future_blocking = False
-            awaited.add_done_callback(self._resume)
-
-    def _resume(self, _: object) -> None:
-        self._step()
-        self._answer_waiting()
+            self._hub.resume_after(awaited, self)
 
     def _task_done(self, task: asyncio.Task[Any]) -> None:
         self._hub._tasks.discard(task)

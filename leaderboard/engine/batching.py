@@ -18,6 +18,7 @@ def settle(future: asyncio.Future[Answer], outcome: Answer | Problem) -> None:
         return
     if isinstance(outcome, Problem):
         future.set_exception(outcome.with_traceback(None))
+        future.exception()  # nobody may be waiting, which is no fault
     else:
         future.set_result(outcome)
 

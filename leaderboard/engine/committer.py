@@ -33,6 +33,7 @@ UNAPPLIED_COMMITS = 2
 VIEW_SECONDS = 1.0
 GIVING_WAY_SECONDS = 0.005
 GIVING_WAY_PAUSES = 10
+GATHERING_TURNS = 4
 
 # Called with the version that holds the caller's write, or with why there is none.
 Waiter = Callable[[int | Unavailable], None]
@@ -129,11 +130,14 @@ class Committer:
 
     def next_shown(self) -> asyncio.Future[int]:
         """The next commit's version, once the view has had a moment to show it."""
-        shown: asyncio.Future[int] = self._loop.create_future()
-        if not self.open.shown:
+        shown = self.open.shown
+        if not shown:
             self.join(partial(self._show, self.open))
-        self.open.shown.append(shown)
-        return shown
+            shown.append(self._loop.create_future())
+        if asyncio.current_task(self._loop) is None:  # only a task can be cancelled, so all others share the first
+            return shown[0]
+        shown.append(self._loop.create_future())
+        return shown[-1]
 
     def _show(self, group: Group, outcome: int | Unavailable) -> None:
         futures, group.shown = group.shown, []
@@ -163,12 +167,26 @@ class Committer:
                 self._wake = self._loop.create_future()
                 await self._wake
                 self._wake = None
+            await self._gather()
             timer = self._loop.call_later(COMMIT_SECONDS, self._stop_waiting)
             try:
                 await self._let_view_keep_up()
                 await self._commit()
             finally:
                 timer.cancel()
+
+    async def _gather(self) -> None:
+        """While commands keep arriving, a few more turns of the loop cost less than another commit.
+
+        Those who wait for the view too are idle for longer, and do better in two groups that overlap.
+        """
+        for _ in range(GATHERING_TURNS):
+            waiting = len(self.open.waiters)
+            if self.open.shown or self._shards.buffered_bytes >= EAGER_BYTES:
+                return
+            await asyncio.sleep(0)
+            if len(self.open.waiters) == waiting:
+                return
 
     async def _let_view_keep_up(self) -> None:
         while self._replica.version <= self.head.version - UNAPPLIED_COMMITS:

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from datetime import date, timedelta
+from datetime import date
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ QUERY_SECONDS = 30.0
 POOL_CONNECTIONS = 10
 LONG_CONNECTIONS = 4
 PROCEDURE_CONNECTIONS = 5  # of the pool, so that matches and money never keep a commit of scores waiting
+UNIX_DAY = date(1970, 1, 1).toordinal()
 DAY_NANOSECONDS = 86_400 * 10**9
 
 DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
@@ -62,7 +63,7 @@ def translated() -> Iterator[None]:
 
 
 def day_of(stamp: int) -> date:
-    return date(1970, 1, 1) + timedelta(stamp // DAY_NANOSECONDS)
+    return date.fromordinal(UNIX_DAY + stamp // DAY_NANOSECONDS)
 
 
 class Database:

@@ -60,6 +60,7 @@ max_wal_senders = 32
 max_locks_per_transaction = 256      # one query may touch every partition of the log
 shared_buffers = 256MB
 wal_buffers = 32MB
+wal_init_zero = off                  # filling a new segment would stop commits for tens of milliseconds
 min_wal_size = 256MB
 max_wal_size = 4GB                   # at 50 MB/s, a checkpoint about every 40 seconds
 max_slot_wal_keep_size = 4GB         # a stuck consumer loses its slot and cannot fill the disk
