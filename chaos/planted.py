@@ -28,8 +28,9 @@ def reply_before_commit() -> None:
 
 def no_fence() -> None:
     unfenced = "WHERE id = $1 AND $2::bigint + $3::bigint + $4::bigint IS NOT NULL AND $5::bigint IS NOT NULL"
-    SQL["commit"], found = re.subn(r"WHERE id = \$1 AND owner = \$2 .*", unfenced, SQL["commit"])
-    assert found == 1
+    for name in ("commit", "commit_one_row"):
+        SQL[name], found = re.subn(r"WHERE id = \$1 AND owner = \$2 .*", unfenced, SQL[name])
+        assert found == 1
 
 
 def stream_applied_twice() -> None:

@@ -5,7 +5,7 @@ import decimal
 import itertools
 import re
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -31,7 +31,7 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
 
 def decode(content: bytes, kind: type[Body]) -> Body:
     try:
-        body: Body = _decoder(cast(Any, kind)).decode(content.removeprefix(codecs.BOM_UTF8) or b"{}")
+        body: Body = _decoder(kind).decode(content.removeprefix(codecs.BOM_UTF8) or b"{}")  # type: ignore[arg-type]
     except msgspec.ValidationError as error:
         raise invalid_field(error) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

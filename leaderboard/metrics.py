@@ -1,7 +1,7 @@
 """A node's Prometheus metrics. Labels are bounded: a route pattern or a shard, never a board or a player."""
 
 import itertools
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
@@ -69,7 +69,9 @@ class Metrics(Collector):
             yield HistogramMetricFamily(name, text, buckets, total)
 
 
-def _buckets_and_sum(bounds: tuple[float, ...], tallies: Collection[Tally]) -> tuple[list[tuple[str, float]], float]:
+def _buckets_and_sum(
+    bounds: tuple[float, ...], tallies: Collection[Tally]
+) -> tuple[Sequence[tuple[str, float]], float]:
     counts = itertools.accumulate(map(sum, zip(*(tally.counts() for tally in tallies), strict=True)))
     buckets = [
         *zip((str(float(bound)) for bound in bounds), counts, strict=True),

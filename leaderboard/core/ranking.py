@@ -65,6 +65,7 @@ class Ranking(Ranked):
     _results: Index | None
     # Ticks, each with the lowest position changed in it or later. Both rise along the list.
     _changes: list[tuple[int, int]] | None
+    _expected: i64
     _tick: i64
     _lowest_change: i64
     _lowest_changed_score: i64  # a worse one lies further down
@@ -77,6 +78,7 @@ class Ranking(Ranked):
         self._tick = self._lowest_change = self._unwatched_changes = 0
         self._changes = self.earlier = self._results = self.index = None
         self.memory = NO_ENTRIES
+        self._expected = expected
         if expected > SHORT_LIST_ENTRIES:
             self._move_to_index(expected)
         self.redefine(layout)
@@ -109,7 +111,8 @@ class Ranking(Ranked):
             remove_from_list(self.memory, found)
         needed: i64 = max(self.memory.size, 1) + entry_size(source, at)
         if needed > self.memory.capacity:
-            self.memory = list_with_room(self.memory, needed + needed // 8)
+            expected: i64 = min(1 + (needed - 1) * self._expected // self.count, SHORT_LIST_BYTES)
+            self.memory = list_with_room(self.memory, expected if expected >= needed else needed + needed // 8)
         self._note(insert_in_list(self.memory, source, at), 1)
         if self.count > SHORT_LIST_ENTRIES or needed > SHORT_LIST_BYTES:
             self._move_to_index(0).sort_now()
@@ -144,7 +147,7 @@ class Ranking(Ranked):
         while at < self.memory.size:
             index.put(self.board_id, self.memory, at)
             at += entry_size(self.memory, at)
-        self.index, self.memory = index, index.entries
+        self.index, self.memory, self._expected = index, index.entries, 0
         return index
 
     @cfunc

@@ -241,12 +241,14 @@ class Committer:
         day = day_of(self._shards.stamp)
         after = (head.version, head.hash)
         due_at = self._shards.next_due()
-        receipts = ([*group.receipts], [*group.receipts.values()])
-        arguments = [self.head.version, self.head.hash, *after, day, numbers, rows, *receipts, due_at]
-        statement = "commit"
-        if group.riders is not None:
-            statement = "commit_with_riders"
-            arguments += group.riders.arguments(time_of(self._shards.stamp))
+        arguments: list[object] = [self.head.version, self.head.hash, *after, day, due_at]
+        if len(rows) == 1 and not group.receipts and group.riders is None:
+            statement = "commit_one_row"  # arrays would cost both the driver and Postgres more
+            arguments += (numbers[0], rows[0])
+        else:
+            statement = "commit" if group.riders is None else "commit_with_riders"
+            arguments += (numbers, rows, [*group.receipts], [*group.receipts.values()])
+            arguments += group.riders.arguments(time_of(self._shards.stamp)) if group.riders else ()
         failures = 0
         missing_partition = False
         while True:
@@ -258,7 +260,7 @@ class Committer:
                     return True
                 # An earlier try may have gone in. Committing nothing on top of it shows that, durably.
                 confirmed = failures and await database.value(
-                    "commit", *self.fence, *after, *after, day, [], [], [], [], due_at, seconds=seconds
+                    "commit", *self.fence, *after, *after, day, due_at, [], [], [], [], seconds=seconds
                 )
                 return bool(confirmed)
             except DatabaseError as error:

@@ -201,7 +201,7 @@ class Game:
         attempt: Attempt | None = None,
         note: Callable[[Value], bytes] | None = None,
     ) -> Awaitable[Written[Value]]:
-        if (owner := self.owner) is not None:
+        if (owner := self._owner) is not None and not owner.committer.deposed:
             return owner.write(change, attempt, note)
 
         async def write_once_owned() -> Written[Value]:

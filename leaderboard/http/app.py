@@ -141,19 +141,9 @@ class App:
         if is_plain_page and kept.page is not None:
             self.context.metrics.cache_hits.count += 1
             return kept.page
-        answer = _run(
-            Call(
-                request,
-                like.route,
-                like.names,
-                like.query,
-                self._games,
-                self.forwarder,
-                like.caller,
-                game,
-                like.freshness,
-            )
-        )
+        call = like.__copy__()  # type: ignore[attr-defined]
+        call.request = request
+        answer = _run(call)
         if is_plain_page and isinstance(answer, tuple) and answer[0] == 200 and len(answer[2]) <= self._kept_page_bytes:
             board = game.replica.view.board(like.names[1].encode())
             kept.page = answer if board and not board.expires_at else None  # an expiry needs no commit to show

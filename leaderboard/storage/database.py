@@ -41,6 +41,8 @@ def load_statements(package: str) -> None:
 
 
 load_statements("leaderboard.storage")
+for _name in ("commit", "commit_one_row"):
+    SQL[_name] = SQL[_name].replace("/* fence */", SQL["fence"])
 # Most commits have none, and each clause costs Postgres time even when it has no rows.
 SQL["commit_with_riders"] = SQL["commit"].replace("/* riders */", SQL["riders"])
 

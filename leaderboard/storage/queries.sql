@@ -47,18 +47,27 @@ DELETE FROM leaderboard.games WHERE id = $1
 -- name: game_head
 SELECT version, hash FROM leaderboard.games WHERE id = $1
 
--- name: commit
+-- name: fence
 WITH fence AS (
-    UPDATE leaderboard.games SET version = $6, hash = $7, due_at = $13
+    UPDATE leaderboard.games SET version = $6, hash = $7, due_at = $9
     WHERE id = $1 AND owner = $2 AND epoch = $3 AND version = $4 AND hash = $5
     RETURNING id
-), logged AS (
+)
+
+-- name: commit_one_row
+/* fence */
+INSERT INTO leaderboard.log (version, game, day, part, shard, content) SELECT $6, id, $8, 0, $10, $11 FROM fence
+RETURNING true
+
+-- name: commit
+/* fence */
+, logged AS (
     INSERT INTO leaderboard.log (version, game, day, part, shard, content)
     SELECT $6, fence.id, $8, number - 1, shard, content
-    FROM fence, unnest($9::smallint[], $10::bytea[]) WITH ORDINALITY AS buffers (shard, content, number)
+    FROM fence, unnest($10::smallint[], $11::bytea[]) WITH ORDINALITY AS buffers (shard, content, number)
 ), keyed AS (
     INSERT INTO leaderboard.idempotency_keys (game, day, digest, receipt)
-    SELECT fence.id, $8, digest, receipt FROM fence, unnest($11::bytea[], $12::bytea[]) AS keys (digest, receipt)
+    SELECT fence.id, $8, digest, receipt FROM fence, unnest($12::bytea[], $13::bytea[]) AS keys (digest, receipt)
 )
 /* riders */
 SELECT EXISTS (SELECT FROM fence)
