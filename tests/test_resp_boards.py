@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.api import assert_problem
+from tests.support.api import assert_problem, body_of
 from tests.support.resp import Error
 from tests.support.resp_commands import Commands
 
@@ -88,6 +88,23 @@ async def test_only_an_admin_corrects_a_board_and_it_stays_when_empty(api, port,
     assert await wire.pipeline("ZPOPMAX arena", "EXISTS arena mine") == [[b"ada", b"1"], 2]
     assert await wire.pipeline("ZRANDMEMBER arena", "ZRANDMEMBER arena -2", "ZPOPMIN arena") == [None, [], []]
     assert await api.entries() == []
+
+
+async def test_zrem_removes_a_hidden_member_even_when_no_other_is_left(api, wire):
+    await wire.pipeline("ZADD first 1 ada 2 cheat", "ZADD second 2 cheat")
+    body_of(await api.put("players/cheat/hidden"), 204)
+    assert await wire.pipeline("ZREM first ada cheat ada", "ZREM second cheat") == [2, 1]
+    body_of(await api.delete("players/cheat/hidden"), 204)
+    assert await wire("EXISTS first second") == 0
+
+
+async def test_a_set_that_has_grown_large_is_no_longer_ranked_twice(node, wire):
+    await wire.pipeline("ZADD arena 1 ada 2 bob", "ZPOPMIN arena")
+    board = (await node.game()).owner.shards.board(b"arena")
+    assert board.ranking is not None
+    await wire(["ZADD", "arena", *(word for number in range(20_000) for word in (number, number))])
+    assert board.ranking is None
+    assert await wire.pipeline("ZPOPMAX arena", "ZCARD arena") == [[b"19999", b"19999"], 20_000]
 
 
 async def test_no_command_on_a_board_is_an_internal_error(api, port):

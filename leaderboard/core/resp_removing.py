@@ -44,8 +44,8 @@ def remove_members(call: Call, board: Board, members: Members) -> None:
 def remove_named(hashed: bint, call: Call, key: bytes, *names: bytes) -> int:
     board: Board | None = call.key(key, True) if hashed else correctable_set(call, key)
     removed: i64 = 0
-    for name in names:
-        if board is not None and board.count:
+    if board is not None:
+        for name in names:
             removed += call.writer.remove(board, name)
     return removed
 

@@ -127,7 +127,10 @@ class Shards(State):
     def store(self, board: Board, index: Index, found: i64, hashed: i64, source: Buffer, at: i64) -> i64:
         board.count += found == 0
         if board.ranking is not None:
-            board.ranking.put(hashed, source, at)
+            if board.count <= 2 * MOST_BORROWED_ENTRIES or board.layout.max_entries or board.role == ERASED:
+                board.ranking.put(hashed, source, at)
+            else:  # it was borrowed, and its order may never be read again
+                board.ranking = None  # type: ignore[assignment]
         if board.groups is not None:
             board.groups.follow(index.entries, found, hashed, source, at, False)
         return index.replace(found, hashed, board.id, source, at)
@@ -229,9 +232,8 @@ class Shards(State):
     def ranked(self, board: Board) -> Ranked:
         """A board whose order is read often gets a ranking here, once that would have paid for itself."""
         self.order_reads += 1
-        if board.ranking is not None and (board.count <= 2 * MOST_BORROWED_ENTRIES or board.layout.max_entries):
+        if board.ranking is not None:
             return board.ranking
-        board.ranking = None  # type: ignore[assignment]
         spread: ShardedRanking | None = self._spread.get(board.id)
         if spread is None:
             indexes = [self.shard(number).index for number in range(SHARD_COUNT)]
