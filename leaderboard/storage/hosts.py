@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -13,9 +13,16 @@ from leaderboard.errors import StartupError
 Connected = TypeVar("Connected")
 
 
+def _split(url: str) -> SplitResult:
+    """`urlsplit` refuses a list of hosts that has an IPv6 address in it, so the brackets are kept from it."""
+    parts = urlsplit(url.replace("[", "%5B").replace("]", "%5D"))
+    user, at, addresses = parts.netloc.rpartition("@")
+    return parts._replace(netloc=user + at + addresses.replace("%5B", "[").replace("%5D", "]"))
+
+
 def urls_by_host(url: str) -> list[str]:
     """Takes `//a:1,b:2/` and `?host=a,b&port=1,2`, as libpq does."""
-    parts = urlsplit(url)
+    parts = _split(url)
     query = dict(parse_qsl(parts.query, keep_blank_values=True))
     user, at, addresses = parts.netloc.rpartition("@")
     if "," in addresses:
@@ -36,7 +43,7 @@ def urls_by_host(url: str) -> list[str]:
 def check_url(url: str, option: str) -> None:
     """The drivers' own complaints quote parts of a malformed URL, and any part may be its password."""
     with suppress(ValueError, psycopg.Error):
-        parts = urlsplit(url)
+        parts = _split(url)
         if parts.scheme in ("postgres", "postgresql") and parts.netloc.count("@") <= 1 and "@" not in parts.path:
             for each in urls_by_host(url):
                 conninfo_to_dict(each)
