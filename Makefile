@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run demo test loadtest chaos install lint lock
+# So that the sources are checked while the core compiles.
+MAKEFLAGS += --jobs=2
+
+.PHONY: run demo test loadtest chaos install lint style lock
 
 run: $(INSTALLED)
 	@exec $(BIN)/leaderboard serve $(ARGS)
@@ -11,14 +14,16 @@ demo: $(INSTALLED)
 	@exec $(BIN)/python examples/treasure_hunt.py
 
 test: lint
-	$(BIN)/pytest -q --numprocesses 2 --dist worksteal $(ARGS)
-	LEADERBOARD_UNCOMPILED=1 $(BIN)/pytest -q -m both_ways
+	$(BIN)/pytest -q --numprocesses 3 --dist worksteal $(ARGS)
+	LEADERBOARD_UNCOMPILED=1 $(BIN)/pytest -q --numprocesses 2 -m both_ways
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) style
+	$(BIN)/lint-imports
+
+style: .venv/locked
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
 
 loadtest: $(INSTALLED)
 	$(BIN)/python -m loadtest $(ARGS)
@@ -36,7 +41,7 @@ install: $(INSTALLED)
 
 # The old build goes first, so that a failed compile cannot leave it standing in for newer sources.
 $(INSTALLED): .venv/locked pyproject.toml setup.py $(wildcard leaderboard/core/*.py leaderboard/core/*.pxd)
-	@echo "Compiling the core; this takes about half a minute"
+	@echo "Compiling the core; this takes under a minute"
 	rm -f leaderboard/core/_compiled.*
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
