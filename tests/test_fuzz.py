@@ -21,7 +21,8 @@ from leaderboard.core.layout import layout_for
 from leaderboard.core.replay import Replay
 from leaderboard.core.resp_parser import Parser
 from leaderboard.core.rows import Commit, commit_of
-from leaderboard.core.shards import Shards, pack_changes
+from leaderboard.core.shard_work import pack_changes
+from leaderboard.core.shards import Shards
 from leaderboard.core.submissions import Submissions
 from leaderboard.core.view import View
 from leaderboard.core.writer import Writer

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 from leaderboard.errors import DamagedData
 
 from .buffer import Buffer
+from .records import record_size
 
 FORMAT: Final = 1
 CONTINUES_AT: Final = 9
@@ -82,6 +83,22 @@ class Commit:
 
     def is_whole(self) -> bool:
         return self._checksums.size == 8 * self._parts
+
+
+@cython.cfunc
+def cut_into_rows(records: Buffer, shard: i64, pieces: list[tuple[int, bytes, bool]]) -> None:
+    """Between records, so that a row can be read alone. A record too large for one gets rows to itself."""
+    room: i64 = ROW_BYTES - ROW_HEADER_BYTES
+    start: i64 = 0
+    while start < records.size:
+        stop: i64 = records.size if records.size - start <= room else start + record_size(records, start)
+        while stop < records.size and stop + record_size(records, stop) - start <= room:
+            stop += record_size(records, stop)
+        at: i64 = start
+        while at < stop:
+            pieces.append((shard, records.read(at, min(room, stop - at)), at != start))
+            at += room
+        start = stop
 
 
 @cython.ccall

@@ -13,7 +13,7 @@ from leaderboard.errors import Conflict, MemoryFull
 from .board import ERASED, SEALED, SHADOW, SHADOW_ID_BIT, STEP, Board
 from .board_queue import BoardQueue
 from .buffer import Buffer
-from .entry import PLAYER_AT, SHARD_COUNT, entry_size, extra_of, hash_entry, name_of, player_length, shard_of
+from .entry import PLAYER_AT, SHARD_COUNT, extra_of, hash_entry, name_of, player_length, shard_of
 from .groups import Groups
 from .index import SHARED, Index
 from .layout import RULED, Layout
@@ -21,8 +21,8 @@ from .lookahead import Lookahead
 from .periods import begin_period, drop_board, end_period
 from .ranked import Members, Ranked
 from .ranking import Ranking
-from .records import AMENDED, append_change, begin_record, record_size
-from .rows import MIXED, ROW_BYTES, ROW_HEADER_BYTES, Commit
+from .records import append_change
+from .rows import MIXED, ROW_BYTES, ROW_HEADER_BYTES, Commit, cut_into_rows
 from .sharded import ShardedRanking
 from .state import State
 
@@ -47,8 +47,6 @@ TO_ARCHIVE: Final = 2
 # Asking the 64 shards for a range costs as much as copying this many entries into a ranking.
 ENTRIES_PER_SPREAD_READ: Final = 100
 MOST_BORROWED_ENTRIES: Final = 10000
-SWEPT_ENTRIES: Final = 32768
-COMPACTED_AT_ONCE_ENTRIES: Final = 65536
 
 
 class Watch:
@@ -386,74 +384,3 @@ class Shards(State):
         self.buffered_records = self.buffered_bytes = 0
         rows = [commit.seal(piece[0], part, len(pieces), piece[1], piece[2]) for part, piece in enumerate(pieces)]
         return [piece[0] for piece in pieces], rows
-
-    # The slow work of a shard's task
-
-    def dump(self, number: i64, after: i64, target: Buffer, size: i64) -> int:
-        """Append about `size` bytes of a shard's entries as records. Returns where to go on, or 0."""
-        index: Index = self.shard(number).index
-        ordinal: i64 = 0
-        while target.size < size:
-            after = index.arena.following(after)
-            if after == 0:
-                break
-            board_id: i64 = index.arena.board_of(after)
-            if self.directory.with_id(board_id) is not None:
-                begin_record(target, ordinal, AMENDED, board_id)
-                target.append_from(index.entries, after, entry_size(index.entries, after))
-                ordinal += 1
-        return after
-
-    def sweep(self, number: i64, after: i64) -> int:
-        """Free some of a shard's entries of dropped boards. Returns where to go on, or 0."""
-        index: Index = self.shard(number).index
-        _: i64
-        for _ in range(SWEPT_ENTRIES // 8 if index.ordered else SWEPT_ENTRIES):
-            after = index.arena.following(after)
-            if after == 0:
-                break
-            if self.directory.with_id(index.arena.board_of(after)) is None:
-                index.discard(after)
-        return after
-
-    def compact(self, number: i64) -> None:
-        if is_sparse(self.shard(number).index):
-            self.shard(number).index.compact()
-
-    def is_wasteful(self) -> bool:
-        """Whether sweeping and compacting would free enough to be worth it."""
-        shard: Shard
-        for shard in self._shards:
-            if is_sparse(shard.index):
-                return True
-        return self.dropped_entries > 0 and 16 * self.dropped_entries > self.entry_count() + 16384
-
-
-@cfunc
-def is_sparse(index: Index) -> bint:
-    share: i64 = 16 if index.table.count <= COMPACTED_AT_ONCE_ENTRIES else 2
-    return share * index.arena.freed_bytes > index.entries.size + 65536
-
-
-@cfunc
-def cut_into_rows(records: Buffer, shard: i64, pieces: list[tuple[int, bytes, bool]]) -> None:
-    """Between records, so that a row can be read alone. A record too large for one gets rows to itself."""
-    room: i64 = ROW_BYTES - ROW_HEADER_BYTES
-    start: i64 = 0
-    while start < records.size:
-        stop: i64 = records.size if records.size - start <= room else start + record_size(records, start)
-        while stop < records.size and stop + record_size(records, stop) - start <= room:
-            stop += record_size(records, stop)
-        at: i64 = start
-        while at < stop:
-            pieces.append((shard, records.read(at, min(room, stop - at)), at != start))
-            at += room
-        start = stop
-
-
-def pack_changes(changes: list[Any]) -> bytes:
-    """Changes as a run of records, for a checkpoint."""
-    target: Buffer = Buffer()
-    for ordinal, change in enumerate(changes):
-        append_change(target, ordinal, 0, encode_change(change))
-    return target.read(0, target.size)

@@ -11,7 +11,8 @@ import time
 
 from leaderboard.core.buffer import Buffer
 from leaderboard.core.rows import MIXED, Commit
-from leaderboard.core.shards import Shards, pack_changes
+from leaderboard.core.shard_work import dump_shard, pack_changes
+from leaderboard.core.shards import Shards
 
 from .committer import Committer, refused
 from .context import Context
@@ -80,7 +81,7 @@ class Checkpoints:
                 after = None
                 while after != 0:
                     records.clear(2 * ROW_RECORD_BYTES)
-                    after = self._shards.dump(shard, after or 0, records, ROW_RECORD_BYTES)
+                    after = dump_shard(self._shards, shard, after or 0, records, ROW_RECORD_BYTES)
                     if records.size:
                         await store(shard, records.read(0, records.size))
 

@@ -7,6 +7,7 @@ a few megabytes instead, and the hash chain vouches for them when they are taken
 import asyncio
 import time
 
+from leaderboard.core.shard_work import is_wasteful
 from leaderboard.errors import DamagedData, Problem
 from leaderboard.storage.snapshot import open_snapshot
 
@@ -40,7 +41,7 @@ class Understudy:
 
     async def _follow(self) -> None:
         async with self._one_at_a_time:
-            if self._ready is not None and self._ready.shards is not None and self._ready.shards.is_wasteful():
+            if self._ready is not None and self._ready.shards is not None and is_wasteful(self._ready.shards):
                 self._ready = None  # only an owner sweeps
             if self._followed_bytes:
                 try:

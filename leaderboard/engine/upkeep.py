@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 
 from leaderboard.core.periods import follow_clock
+from leaderboard.core.shard_work import compact_shard, is_wasteful, sweep_shard
 from leaderboard.core.shards import TO_ARCHIVE, TO_EXPIRE_STEP, TO_TICK
 from leaderboard.core.windows import expire_steps
 
@@ -56,7 +56,7 @@ class Upkeep:
             shards.forget_order()
         if self._owner.checkpoints.is_due():
             self._checkpointing.start()
-        if shards.is_wasteful():
+        if is_wasteful(shards):
             self._sweeping.start()
 
     def _follow_clock(self) -> None:
@@ -138,15 +138,15 @@ class Upkeep:
 
     async def _sweep(self) -> None:
         shards = self._shards
-        step: Callable[[int, int], int] = shards.sweep if shards.dropped_entries else lambda shard, after: 0
+        has_dropped = shards.dropped_entries > 0
 
         async def sweep(shard: int) -> None:
-            after = step(shard, 0)
+            after = sweep_shard(shards, shard, 0) if has_dropped else 0
             while after:
                 await asyncio.sleep(0)
-                after = step(shard, after)
-            shards.compact(shard)
+                after = sweep_shard(shards, shard, after)
+            compact_shard(shards, shard)
 
-        if shards.is_wasteful():
+        if is_wasteful(shards):
             shards.dropped_entries = 0
             await self._tasks.run_on_each(sweep)

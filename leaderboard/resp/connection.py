@@ -14,8 +14,8 @@ from leaderboard.core.resp_pipeline import (
     NEEDS_WRITER,
     RAN_ALL,
     Pipeline,
-    Replies,
 )
+from leaderboard.core.resp_placed import Replies
 from leaderboard.core.resp_reply import CommandError
 from leaderboard.door import DOOR
 from leaderboard.engine.access import ADMIN, Access, Caller
