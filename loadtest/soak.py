@@ -104,9 +104,6 @@ class Traffic:
         self._writes = math.ceil(rate * seconds)
         self._lobby_count = math.ceil(self._writes / WRITES_PER_LOBBY)
         self._lobbies = _lobbies(self._lobby_count, seconds)
-        self._writers, self._readers, self._operators = (
-            stack.enter_context(connected(node.endpoint("http"), count)) for count in (WRITERS, READERS, 1)
-        )
         admin_key = node.call("POST", "/keys", json={"scopes": ["admin"]}).json()["key"]  # to remove entries
         self._hosts, self._removers = (
             stack.enter_context(connected(replace(node.endpoint("resp"), password=admin_key), 1)) for _ in range(2)
@@ -114,11 +111,15 @@ class Traffic:
 
     def round(self, number: int, with_checkpoint: bool) -> Round:
         node, seconds = self._node, self._seconds
-        reads, writes, *others = self._plan()
-        if with_checkpoint:
-            others.append(_spread(self._operators, [node.checkpoint_volley()], seconds))
-        before = node.scrape()
-        open_loop([reads, writes, *others])
+        with ExitStack() as stack:  # anew each time, since the server closes those that are never needed
+            writers, readers, operators = (
+                stack.enter_context(connected(node.endpoint("http"), count)) for count in (WRITERS, READERS, 1)
+            )
+            reads, writes, *others = self._plan(readers, writers)
+            if with_checkpoint:
+                others.append(_spread(operators, [node.checkpoint_volley()], seconds))
+            before = node.scrape()
+            open_loop([reads, writes, *others])
         metrics = (node.scrape() - before).values
         read_ms, write_ms = percentiles_ms(reads.latencies()), percentiles_ms(writes.latencies())
         elapsed = max(seconds, writes.answers[-1][1])
@@ -130,7 +131,7 @@ class Traffic:
             metrics["lookup_steps_sum", math.inf],
         )
 
-    def _plan(self) -> list[Stream]:
+    def _plan(self, reading: list[Client], writing: list[Client]) -> list[Stream]:
         crowd, api, arena = self._crowd, self._node.api(), self._crowd.population.name
         leavers, newcomers, staying = crowd.turn_over(math.ceil(self._writes / WRITES_PER_NEWCOMER))
         seasonal = self._writes // WRITES_PER_SEASON_WRITE
@@ -147,8 +148,8 @@ class Traffic:
             for first in range(0, len(leavers), LEAVERS_AT_ONCE)
         ]
         return [
-            _spread(self._readers, reads, self._seconds),
-            _spread(self._writers, batches, self._seconds),
+            _spread(reading, reads, self._seconds),
+            _spread(writing, batches, self._seconds),
             _spread(self._removers, removals, self._seconds),
             _spread(self._hosts, list(itertools.islice(self._lobbies, self._lobby_count)), self._seconds),
         ]
