@@ -9,7 +9,10 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from leaderboard import AsyncClient, Client  # noqa: E402
 from leaderboard.storage.embedded import EmbeddedPostgres  # noqa: E402
+from tests.support.api import ADMIN_KEY  # noqa: E402
+from tests.support.clients import InThread  # noqa: E402
 from tests.support.commands import Commands  # noqa: E402
 from tests.support.node import Node  # noqa: E402
 from tests.support.postgres import Database  # noqa: E402
@@ -111,3 +114,13 @@ def make_server(tmp_path, cleanup):
 def run(api):
     """`await run("top", "arena")` is the command's output."""
     return Commands(api.url)
+
+
+@pytest.fixture(params=["blocking", "async"])
+def connect(request, cleanup):
+    def make(url, key=ADMIN_KEY, **options):
+        client = AsyncClient(url, key, **options) if request.param == "async" else InThread(Client(url, key, **options))
+        cleanup.push_async_callback(client.close)
+        return client
+
+    return make

@@ -15,20 +15,10 @@ from leaderboard import AsyncClient, Client, errors, rules
 from leaderboard.client import boards, types
 from leaderboard.workers import open_node
 from tests.support.api import ADMIN_KEY
-from tests.support.clients import InThread, all_of
+from tests.support.clients import all_of
 from tests.support.commands import Commands
 from tests.support.proxy import NodeProxy
 from tests.support.waiting import until_equal
-
-
-@pytest.fixture(params=["blocking", "async"])
-def connect(request, cleanup):
-    def make(url, key=ADMIN_KEY, **options):
-        client = AsyncClient(url, key, **options) if request.param == "async" else InThread(Client(url, key, **options))
-        cleanup.push_async_callback(client.close)
-        return client
-
-    return make
 
 
 async def test_numbers_and_ids_arrive_exactly(api, connect):

@@ -1,53 +1,42 @@
-"""HTTP for `AsyncClient`."""
+"""Streams for `AsyncClient`."""
 
 import asyncio
 import ssl
-from collections.abc import AsyncGenerator
 
-import aiohttp
-from yarl import URL
-
-from .transport import Interrupted, Reply, Unreachable
+from .over_http import PIECE_BYTES, HttpTransport, Line
 
 
-class AwaitedTransport:
+class _Streams:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, timeout_seconds: float) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._timeout_seconds = timeout_seconds
+
+    async def send(self, data: bytes) -> None:
+        self._writer.write(data)
+
+    async def receive(self) -> bytes:
+        async with asyncio.timeout(self._timeout_seconds):
+            return await self._reader.read(PIECE_BYTES)
+
+    def descriptor(self) -> int | None:
+        return None if self._writer.is_closing() else self._writer.get_extra_info("socket").fileno()
+
+    def close(self) -> None:
+        self._writer.transport.abort()
+
+
+class AwaitedTransport(HttpTransport):
     blocks = False
 
-    def __init__(self, timeout_seconds: float, tls: ssl.SSLContext | None) -> None:
-        self._timeout = aiohttp.ClientTimeout(sock_connect=timeout_seconds, sock_read=timeout_seconds)
-        self._tls = tls
-        self._session: aiohttp.ClientSession | None = None  # it can be made only inside a loop
-
-    async def send(self, url: str, method: str, target: str, headers: dict[str, str], body: bytes) -> Reply:
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._tls or True, limit=0),
-            timeout=self._timeout,
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-        try:
-            response = await self._session.request(
-                method, URL(url + target, encoded=True), headers=headers, data=body or None, allow_redirects=False
-            )
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            # aiohttp sends these again by itself, so this may not have been the first attempt.
-            raise (Interrupted if method in ("PUT", "DELETE") else Unreachable)(error) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise Interrupted(error) from None
-        return Reply(response.status, response.headers, _pieces(response))
+    async def connect(self, host: str, port: int, tls: ssl.SSLContext | None) -> Line:
+        async with asyncio.timeout(self._timeout_seconds):
+            reader, writer = await asyncio.open_connection(host, port, ssl=tls)
+        return _Streams(reader, writer, self._timeout_seconds)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
-        session, self._session = self._session, None
-        if session is not None:
-            await session.close()
-
-
-async def _pieces(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes]:
-    try:
-        async with response:
-            async for piece in response.content.iter_any():
-                yield piece
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise Interrupted(error) from None
+        await super().close()
+        await asyncio.sleep(0)  # the sockets close on the loop's next turn

@@ -59,7 +59,7 @@ class AsyncClient(_OverHttp[Awaited]):
     """The tasks of one event loop may share one."""
 
     def _transport(self, timeout_seconds: float, tls: ssl.SSLContext | None) -> Transport:
-        from .awaited import AwaitedTransport  # aiohttp takes longer to import than all the rest
+        from .awaited import AwaitedTransport  # so that the command line starts without asyncio
 
         return AwaitedTransport(timeout_seconds, tls)
 

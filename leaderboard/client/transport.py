@@ -3,8 +3,6 @@
 from collections.abc import AsyncGenerator, Mapping
 from typing import NamedTuple, Protocol
 
-PIECE_BYTES = 256 * 1024
-
 
 class Unreachable(Exception):
     """Nothing was sent."""
