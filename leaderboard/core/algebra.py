@@ -147,7 +147,7 @@ def write_members(writer: Writer, board: Board, members: Members, removes: bint)
     item: i64
     ahead: i64
     for item in range(0, hashes.size, 8):
-        if item % (8 * LOOKAHEAD_ITEMS) == 0 and hashes.size > 8:
+        if item % (8 * LOOKAHEAD_ITEMS) == 0:
             for ahead in range(item, min(item + 8 * LOOKAHEAD_ITEMS, hashes.size), 8):
                 at = members.offsets.word(ahead)
                 if removes:
@@ -162,5 +162,4 @@ def write_members(writer: Writer, board: Board, members: Members, removes: bint)
         else:
             entry: Buffer = as_member(entries, at, members.layout.as_double(members.layout.value_in(entries, at)))
             writer.submit(board, 0, writer.shards.shard_for(entry, 0), hashes.word(item), entry, 0)
-    if hashes.size > 8:
-        algebra_lookahead.let_go()
+    algebra_lookahead.let_go()

@@ -42,14 +42,17 @@ class BoardQueue:
         self._index.compact_if_mostly_freed()
 
     @cfunc
-    def ids_between(self, lowest: i64, highest: i64, most: i64) -> list[int]:
-        """Of the first boards with these numbers, both ends included."""
+    def ids_between(self, lowest: i64, highest: i64, most: i64) -> Buffer:
+        """Of the first boards with these numbers, both ends included. One word each."""
         index: Index = self._index
         start: i64 = index.count_before(1, entry_for_queue(lowest, 0), 0, 1, False)
         stop: i64 = index.count_before(1, entry_for_queue(highest, 0), 0, 1, True)
-        offsets: Buffer = Buffer()
-        index.tree.copy_range(start, min(stop, start + most), offsets)
-        return [index.entries.big_endian_word(offsets.word(item) + PLAYER_AT) for item in range(0, offsets.size, 8)]
+        found: Buffer = Buffer()
+        index.tree.copy_range(start, min(stop, start + most), found)
+        item: i64
+        for item in range(0, found.size, 8):
+            found.set_word(item, index.entries.big_endian_word(found.word(item) + PLAYER_AT))
+        return found
 
     @cfunc
     def first_number_from(self, lowest: i64) -> i64:

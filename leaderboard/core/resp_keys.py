@@ -11,6 +11,8 @@ from .resp_numbers import integer
 from .resp_reply import CommandError
 from .writer import CREATED, ONLY_NEW, SET_EXTRA
 
+NO_CONDITIONS: set[bytes] = set()
+
 
 def set_fields(call: Call, key: bytes, pairs: tuple[bytes, ...], mode: i64 = 0) -> int:
     """Returns how many are new."""
@@ -70,7 +72,7 @@ def expiry_conditions(options: tuple[bytes, ...]) -> set[bytes]:
 
 
 def set_expiry(name: bytes, unit: i64, relative: bint, call: Call, key: bytes, time: bytes, *options: bytes) -> int:
-    wanted: set[bytes] = expiry_conditions(options)
+    wanted: set[bytes] = expiry_conditions(options) if options else NO_CONDITIONS
     now: i64 = call.state.milliseconds()
     since: i64 = now if relative else 0
     units: i64 = integer(time)
@@ -86,6 +88,8 @@ def set_expiry(name: bytes, unit: i64, relative: bint, call: Call, key: bytes, t
         return 0
     if expires_at <= now:
         call.shards().drop(board)
+    elif expires_at == board.expires_at:  # as a pipeline that renews it after every score often finds
+        call.shards().touch(board)
     else:
         call.shards().redefine(board, board.name, board.layout, expires_at)
     return 1

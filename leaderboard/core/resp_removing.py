@@ -8,6 +8,7 @@ from leaderboard import limits
 
 from .algebra import write_members
 from .board import SHADOW, Board
+from .entry import player_of
 from .layout import RULED
 from .ranked import Members
 from .records import SMALLEST_RECORD_BYTES
@@ -33,12 +34,14 @@ def correctable_set(call: Call, key: bytes) -> Board | None:
 
 @cfunc
 def remove_members(call: Call, board: Board, members: Members) -> None:
-    """The members are a copy."""
     if len(members) == board.count and board.layout.kind != RULED and not call.state.inner_board(SHADOW, board.id):
         call.shards().drop(board)
+        return
+    check_fits_a_commit(call, members)
+    if len(members) == 1:  # the usual case, in which there are no cache misses to overlap
+        call.writer.remove(board, player_of(members.entries, members.offsets.word(0)))
     else:
-        check_fits_a_commit(call, members)
-        write_members(call.writer, board, members, True)
+        write_members(call.writer, board, members.copied(), True)
 
 
 def remove_named(hashed: bint, call: Call, key: bytes, *names: bytes) -> int:
@@ -57,7 +60,7 @@ def remove_range(by: i64, call: Call, key: bytes, first: bytes, last: bytes) -> 
         return 0
     members: Members = wanted.members_of(call.state.ranked(board), False)
     if len(members):
-        remove_members(call, board, members.copied())
+        remove_members(call, board, members)
     return len(members)
 
 

@@ -211,7 +211,8 @@ class Shards(State):
 
     def due(self, work: i64, most: i64) -> list[Board]:
         queue: BoardQueue = self._due[work]
-        return [self.directory.boards[board_id] for board_id in queue.ids_between(0, self.now, most)]
+        ids: Buffer = queue.ids_between(0, self.now, most)
+        return [self.directory.boards[ids.word(item)] for item in range(0, ids.size, 8)]
 
     def next_due(self, after: i64 = 0) -> int:
         """The next time that the game needs an owner even if nobody calls, or 0."""

@@ -62,11 +62,12 @@ class State:
 
     @ccall
     def inner_board(self, role: i64, parent: i64) -> Board | None:
-        return self.inner_boards(role, parent).get(0)
+        return self.inner_boards(role, parent).get(0) if self._inner else None
 
     @ccall
     def milliseconds(self) -> i64:
-        return self._clock() // 1000000
+        nanoseconds: i64 = self._clock()
+        return nanoseconds // 1000000
 
     def board_count(self) -> int:
         return len(self.directory.names)

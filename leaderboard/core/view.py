@@ -43,18 +43,20 @@ class View(State):
         boards: list[Board] = self.directory.boards_after(name, most)
         return [board for board in boards if self.as_of_now(board)], boards[-1].name if len(boards) == most else None
 
-    def scan_names(self, first_id: i64, most: i64, hashes: bint, sets: bint) -> tuple[int, list[bytes]]:
+    def scan_names(self, first_id: i64, most: i64, prefix: bytes, hashes: bint, sets: bint) -> tuple[int, list[bytes]]:
         """Of the next `most` boards by id, the id to go on from or 0, and the names of those that are wanted."""
         queue: BoardQueue | None = self.directory.named_ids
         assert queue is not None
-        ids: list[int] = queue.ids_between(first_id, 0x7FFFFFFF, most + 1)
-        following = ids.pop() if len(ids) > most else 0
+        ids: Buffer = queue.ids_between(first_id, 0x7FFFFFFF, most + 1)
         names: list[bytes] = []
-        for board_id in ids:
-            board: Board | None = self.as_of_now(self.directory.with_id(board_id))
-            if board is not None and (hashes if board.layout.kind == HASH else sets):
-                names.append(board.name)
-        return following, names
+        item: i64
+        for item in range(0, min(ids.size, 8 * most), 8):
+            board: Board | None = self.directory.with_id(ids.word(item))
+            if board is not None and board.name.startswith(prefix):
+                board = self.as_of_now(board)
+                if board is not None and (hashes if board.layout.kind == HASH else sets):
+                    names.append(board.name)
+        return ids.word(8 * most) if ids.size > 8 * most else 0, names
 
     def is_behind_clock(self, board: Board) -> bool:
         """Whether the clock has ended the board's period or a step of its window, and the log has yet to say so."""

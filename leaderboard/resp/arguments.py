@@ -63,6 +63,11 @@ def glob(pattern: bytes) -> Callable[[bytes], object]:
     return re.compile(b"".join(runs), re.S).fullmatch
 
 
+def literal_start(pattern: bytes) -> bytes:
+    """What every name that matches begins with."""
+    return re.split(rb"[*?[\\]", pattern, maxsplit=1)[0]
+
+
 def _character_class(negated: bool, members: bytes) -> bytes:
     spans = {b"".join(piece) for piece in _CLASS_PIECE.findall(members)}  # one byte, or two ends in either order
     if not spans:
@@ -73,6 +78,7 @@ def _character_class(negated: bool, members: bytes) -> bytes:
 @dataclass
 class Scan:
     count: int = 10
+    pattern: bytes = b"*"
     matches: Callable[[bytes], object] = lambda name: True
     type: bytes | None = None
     no_values: bool = False
@@ -105,5 +111,5 @@ def scan_options(command: bytes, arguments: tuple[bytes, ...]) -> Scan:
         else:
             raise syntax_error()
     if pattern is not None:
-        scan.matches = glob(pattern)
+        scan.pattern, scan.matches = pattern, glob(pattern)
     return scan

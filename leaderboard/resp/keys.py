@@ -11,7 +11,7 @@ from leaderboard.core.resp_reply import CommandError
 from leaderboard.core.shards import Shards
 from leaderboard.core.view import View
 
-from .arguments import glob, scan_cursor, scan_options, syntax_error
+from .arguments import Scan, glob, literal_start, scan_cursor, scan_options, syntax_error
 from .table import Group
 
 command = Group("generic")
@@ -38,18 +38,23 @@ def dbsize(call: Call) -> int:
     return call.state.board_count()
 
 
+def _scan_names(call: Call, start: int, scan: Scan) -> tuple[int, list[bytes]]:
+    prefix = literal_start(scan.pattern)
+    following, names = cast(View, call.state).scan_names(
+        start, scan.count, prefix, scan.type in (None, b"hash"), scan.type in (None, b"zset")
+    )
+    return following, names if scan.pattern == prefix + b"*" else list(filter(scan.matches, names))
+
+
 @command("KEYS pattern", 2, READS, keys=NO_KEYS)
 def matching_keys(call: Call, pattern: bytes) -> list[bytes]:
-    return list(filter(glob(pattern), cast(View, call.state).scan_names(0, call.state.board_count(), True, True)[1]))
+    return _scan_names(call, 0, Scan(call.state.board_count(), pattern, glob(pattern)))[1]
 
 
 @command("SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]", -2, READS, keys=NO_KEYS)
 def scan_keys(call: Call, cursor: bytes, *options: bytes) -> list[Any]:
-    view = cast(View, call.state)
-    start = scan_cursor(cursor)
-    scan = scan_options(b"scan", options)
-    following, names = view.scan_names(start, scan.count, scan.type in (None, b"hash"), scan.type in (None, b"zset"))
-    return [b"%d" % following, list(filter(scan.matches, names))]
+    following, names = _scan_names(call, scan_cursor(cursor), scan_options(b"scan", options))
+    return [b"%d" % following, names]
 
 
 for _name in ("DEL", "UNLINK"):
