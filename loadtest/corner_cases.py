@@ -3,7 +3,8 @@
 In a request, each use draws anew: `{player}`, `{place}` and `{score}` on a large board, `{few}` one of
 many small keys and `{member}` one of its members, `{game}`, and `{serial}`, which never repeats.
 `{players}`, `{pairs}` and `{friends}` are long lists. A digit after a name draws another, and a
-semicolon parts commands that count as one.
+semicolon parts commands that count as one. Uses are sent again and again, so none may drain a small key:
+the faster server would soon have less to do.
 """
 
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ RESP_CASES = [
     _small("A key made and deleted", "ZADD brief:{serial} 1 {member}; DEL brief:{serial}"),
     _small("MULTI with a write and its rank", "MULTI; ZINCRBY arena 1 {player}; ZREVRANK arena {player}; EXEC"),
     _small("ZADD, capped at 1,000", "ZADD capped {score} {player}; ZREMRANGEBYRANK capped 0 -1001"),
-    _small("ZADD and ZPOPMIN, small set", "ZADD few:{few} {score} {player}; ZPOPMIN few:{few}"),
+    _small("ZADD and ZPOPMIN, small set", "ZADD few:{few} 0.{score} new:{serial}; ZPOPMIN few:{few}"),
     _small("ZADD and ZPOPMAX, large set", "ZADD arena {score} new:{serial}; ZPOPMAX arena"),
     _small("ZUNIONSTORE of two small sets", "ZUNIONSTORE both:{few} 2 few:{few} few:{few2}"),
     _large("ZREVRANGE of 10,000", "ZREVRANGE arena {place} {place_and_9999} WITHSCORES"),
