@@ -104,9 +104,15 @@ HTTP_CASES = [
         "ZINCRBY arena 7 {player}",
     ),
     Case(
-        "A write to one of 1,000 games", 'POST {games}/game{game}/boards/arena/scores {{"player":"{member}","score":7}}'
+        "A write to one of 1,000 games",
+        'POST {games}/game{game}/boards/arena/scores {{"player":"{member}","score":7}}',
+        "ZINCRBY game{game}:arena 7 {member}",
     ),
-    Case("A read of one of 1,000 games", "GET {games}/game{game}/boards/arena/entries"),
+    Case(
+        "A read of one of 1,000 games",
+        "GET {games}/game{game}/boards/arena/entries",
+        "ZREVRANGE game{game}:arena 0 99 WITHSCORES",
+    ),
     Case(
         "A page of 1,000",
         f"GET {_DENSE}/entries?limit=1000&offset={{place}}",

@@ -223,7 +223,7 @@ class Corners:
 def _add_boards_and_games(node: Node, population: Population) -> None:
     node.call("PUT", "/boards/dense", json={"operator": "sum", "ranking": "dense"})
     node.fill(Population(population.entries, name=b"dense"), "http")
-    lines = "PUT {games}/game%d; PUT {games}/game%d/boards/arena"
+    lines = 'PUT {games}/game%d; PUT {games}/game%d/boards/arena {{"operator":"sum"}}'
     for game in range(game_count(population)):
         sender = _Sender(node, "http", lines % (game, game), population)
         with ExitStack() as stack:
