@@ -107,6 +107,17 @@ async def test_a_set_that_has_grown_large_is_no_longer_ranked_twice(node, wire):
     assert await wire.pipeline("ZPOPMAX arena", "ZCARD arena") == [[b"19999", b"19999"], 20_000]
 
 
+@pytest.mark.parametrize("size", [20, 1000])  # a ranking on the write side, and the shards
+async def test_removing_by_member_spares_those_outside_the_range_whatever_their_scores(wire, size):
+    members = [b"%04d" % number for number in range(size)]
+    low, high = members[size // 4], members[-size // 4]
+    for opening, inside in ((b"[", members[size // 4 : 1 - size // 4]), (b"(", members[size // 4 + 1 : -size // 4])):
+        await wire(["ZADD", "k", *(word for member in members for word in (int(member) % 3, member))])
+        removed, left = await wire.pipeline(["ZREMRANGEBYLEX", "k", opening + low, opening + high], "ZRANGE k 0 -1")
+        assert set(members) - set(left) <= set(inside)
+        assert removed == size - len(left) > 0
+
+
 async def test_no_command_on_a_board_is_an_internal_error(api, port):
     await api.make_board("a", order="asc", ranking="dense")
     await api.make_board("b", operator="sum", score_type="decimal", decimals=3)

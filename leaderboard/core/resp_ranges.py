@@ -66,24 +66,34 @@ def count_below_score(ranked: Ranked, bound: bytes, number: double, with_equals:
 
 
 @cfunc
+def has_one_score(ranked: Ranked) -> bint:
+    return ranked.members(0, 1).score_key(0) == ranked.members(ranked.count - 1, ranked.count).score_key(0)
+
+
+@cfunc
+def is_below_bound(member: bytes, bound: bytes, with_equals: bint) -> bint:
+    if bound in (b"-", b"+"):
+        return bound == b"+"
+    name: bytes = bound[1 : LONGEST_ID + 2]
+    return member < name or (with_equals and member == name)
+
+
+@cfunc
 def count_below_member(ranked: Ranked, bound: bytes, with_equals: bint) -> i64:
     if ranked.layout.kind == RULED:
         raise CommandError(b"ERR a board made over HTTP has no order by member")
     if bound in (b"-", b"+") or ranked.count == 0:
         return 0 if bound == b"-" else ranked.count
-    member: bytes = bound[1 : LONGEST_ID + 2]
-    score: i64 = ranked.members(0, 1).score_key(0)
-    if ranked.members(ranked.count - 1, ranked.count).score_key(0) == score:
+    if has_one_score(ranked):
         probe: Buffer = Buffer()
-        append_entry(probe, ranked.layout.flags, score, 0, member)
+        append_entry(probe, ranked.layout.flags, ranked.members(0, 1).score_key(0), 0, bound[1 : LONGEST_ID + 2])
         return ranked.count - ranked.count_before(probe, 0, WHOLE_ORDER, not with_equals)
     # As in Redis, this is right wherever the members are in order, even if their scores differ.
     low: i64 = 0
     high: i64 = ranked.count
     while low < high:
         middle: i64 = (low + high) // 2
-        there: bytes = members_from_lowest(ranked, middle, middle + 1, False).players()[0]
-        if there < member or (with_equals and there == member):
+        if is_below_bound(members_from_lowest(ranked, middle, middle + 1, False).players()[0], bound, with_equals):
             low = middle + 1
         else:
             high = middle
@@ -188,6 +198,20 @@ class Range:
     def members_of(self, ranked: Ranked, in_order: bint) -> Members:
         self.find(ranked)
         return members_from_lowest(ranked, self.start, self.stop, self._highest_first, in_order)
+
+    @ccall
+    def members_to_remove(self, ranked: Ranked) -> Members:
+        """Where members do not rise with their scores, a range by member also spans some that lie outside it."""
+        members: Members = self.members_of(ranked, False)
+        if self._by != BY_MEMBER or len(members) == 0 or has_one_score(ranked):
+            return members
+        inside: list[int] = [
+            place
+            for place, member in enumerate(members.players())
+            if is_below_bound(member, self._high, self._high.startswith(b"["))
+            and not is_below_bound(member, self._low, self._low.startswith(b"("))
+        ]
+        return members.pick(inside)
 
 
 def list_range(

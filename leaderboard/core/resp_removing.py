@@ -58,7 +58,7 @@ def remove_range(by: i64, call: Call, key: bytes, first: bytes, last: bytes) -> 
     board: Board | None = correctable_set(call, key)
     if board is None:
         return 0
-    members: Members = wanted.members_of(call.state.ranked(board), False)
+    members: Members = wanted.members_to_remove(call.state.ranked(board))
     if len(members):
         remove_members(call, board, members)
     return len(members)
