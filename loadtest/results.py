@@ -37,10 +37,11 @@ class Row:
 
 
 def against_best(label: str, unit: str, ours: float, target: Target | None, others: dict[str, float]) -> Row:
-    """Compares with whichever of the others is hardest to beat. With no target, less is better."""
+    """Compares with whichever of the others is hardest to beat. With no target, less is better, unless it is a rate."""
     if not others:
         return Row(label, unit, ours, target)
-    name = (max if target and target.bound == "at least" else min)(others, key=others.__getitem__)
+    more_is_better = target.bound == "at least" if target else unit == "/s"
+    name = (max if more_is_better else min)(others, key=others.__getitem__)
     return Row(label, unit, ours, target, others[name], name)
 
 

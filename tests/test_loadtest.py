@@ -69,6 +69,11 @@ def test_the_hardest_peer_is_the_one_to_beat():
     assert Row("", "ms", 3.1, Target("at most", 3, relative=False), other=100).verdict == "missed"
 
 
+def test_a_figure_without_a_target_is_also_compared_with_the_best_peer():
+    peers = {"Redis": 100.0, "Valkey": 200.0}
+    assert [against_best("", unit, 150, None, peers).other_name for unit in ("/s", "ms")] == ["Valkey", "Redis"]
+
+
 def test_the_median_turn_counts():
     assert median_run([Run(rate, {}, {}, None) for rate in (9, 1, 5)]).per_second == 5
 
