@@ -1,12 +1,13 @@
 """Two kinds of chart, as SVG that a page can hold inline."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
 
 from .tables import number
 
-COLOURS = ("#0b62d6", "#d1442a", "#8a8f98")
+COLOURS = ("#0b62d6", "#d1442a", "#8a8f98", "#c98a00")
 WIDTH, HEIGHT = 460, 230
 LEFT, RIGHT, TOP, BOTTOM = 80, 26, 10, 26
 BAR_HEIGHT = 26
@@ -63,7 +64,7 @@ def lines(title: str, series: Mapping[str, Points], x_labels: Mapping[float, str
         shapes.append(f'<path d="M{LEFT} {down(tick):.1f}H{WIDTH - RIGHT}" stroke="#8884"/>')
         shapes.append(_text(LEFT - 8, down(tick), number(tick), "end"))
     legend = ""
-    for colour, (name, points) in zip(COLOURS, series.items(), strict=False):
+    for colour, (name, points) in zip(itertools.cycle(COLOURS), series.items()):
         path = " ".join(f"{across(x):.1f},{down(y):.1f}" for x, y in points)
         shapes.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
         legend += f'<span><i style="background:{colour}"></i>{escape(name)}</span>'

@@ -94,9 +94,10 @@ def _charts(outcomes: Sequence[Outcome]) -> Iterator[str]:
         if runs := {name: median_run(each) for name, each in outcome.runs.items()}:
             row = outcome.rows[0]
             compared = {row.other_name: row.other} if row.other else {}
-            rates.append(charts.bars(row.label, {name: run.per_second for name, run in runs.items()} | compared))
+            title = "; ".join(each.label for each in outcome.rows if each.other_name in runs) or row.label
+            rates.append(charts.bars(title, {name: run.per_second for name, run in runs.items()} | compared))
             curves = {name: list(enumerate(run.latency_ms.values())) for name, run in runs.items()}
-            latencies.append(charts.lines(row.label, curves, labels, logarithmic=True))
+            latencies.append(charts.lines(title, curves, labels, logarithmic=True))
     yield _section("Throughput, in operations a second", rates)
     yield _section("Latency of a request, a batch or a whole pipeline, in ms", latencies)
     for outcome in outcomes:

@@ -26,7 +26,8 @@ from loadtest.closing import longest_pause_ms
 from loadtest.errors import Failed
 from loadtest.generator import HttpClient, RespClient, Stream, open_loop
 from loadtest.ours import Address, Ours
-from loadtest.results import Moment, Row, Run, Target, against_best, median_run
+from loadtest.report import write_report
+from loadtest.results import Moment, Outcome, Row, Run, Target, against_best, median_run
 from loadtest.scenarios import CHOICES
 from loadtest.stats import Scrape, percentiles_ms
 from loadtest.unruly import pause_asked_for
@@ -76,6 +77,14 @@ def test_a_figure_without_a_target_is_also_compared_with_the_best_peer():
 
 def test_the_median_turn_counts():
     assert median_run([Run(rate, {}, {}, None) for rate in (9, 1, 5)]).per_second == 5
+
+
+def test_two_comparisons_in_one_scenario_are_both_drawn_and_named(tmp_path):
+    runs = {name: [Run(5, {50: 1, 99: 2}, {}, None)] for name in "abcd"}
+    rows = [Row("Ranks", "/s", 5, None, 5, "b"), Row("Pages", "/s", 5, None, 5, "d")]
+    write_report(tmp_path, {}, [Outcome("groups", rows, runs)], [])
+    page = (tmp_path / "report.html").read_text()
+    assert (page.count("<polyline"), page.count("<figcaption>Ranks; Pages<")) == (4, 2)
 
 
 def test_the_ramp_rises_and_then_holds():
