@@ -117,4 +117,5 @@ def _timelines(timelines: Mapping[str, Sequence[Moment]]) -> Iterator[str]:
             name: [(moment.seconds, value) for moment in moments if (value := getattr(moment, figure)) is not None]
             for name, moments in timelines.items()
         }
-        yield charts.lines(title, series, labels, logarithmic)
+        if any(series.values()):
+            yield charts.lines(title, series, labels, logarithmic)

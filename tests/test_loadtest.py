@@ -87,6 +87,12 @@ def test_two_comparisons_in_one_scenario_are_both_drawn_and_named(tmp_path):
     assert (page.count("<polyline"), page.count("<figcaption>Ranks; Pages<")) == (4, 2)
 
 
+def test_a_timeline_without_writes_has_no_chart_of_their_latency(tmp_path):
+    write_report(tmp_path, {}, [Outcome("spike", timelines={"it": [Moment(0.5, 0, 1, None)]})], [])
+    page = (tmp_path / "report.html").read_text()
+    assert ("Read p99" in page, "Write p99" in page) == (True, False)
+
+
 def test_the_ramp_rises_and_then_holds():
     per_second = Counter(math.ceil(round(due, 6)) for due in spike.ramp(100, 12))
     assert [per_second[second] for second in range(1, 14)] == [25, 75, *[100] * 10, 0]
