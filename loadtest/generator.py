@@ -23,6 +23,7 @@ Protocol = Literal["resp", "http"]
 
 PATIENCE_SECONDS = 30.0
 READ_BYTES = 64 * 1024
+OVERRUN_SECONDS = 2.0  # how long after the end of a turn its only volley may be due
 PLANNED_AT_MOST = 20_000_000  # an open loop holds its whole schedule in memory
 
 _MINUS = ord("-")
@@ -234,9 +235,15 @@ def check_plan_size(count: float) -> None:
         raise Skipped(f"It would plan {count:,.0f} requests; {PLANNED_AT_MOST:,} fit. Lower --rate or --duration.")
 
 
+def check_pace(volleys_per_second: float, seconds: float) -> None:
+    if (apart := 1 / volleys_per_second) > seconds + OVERRUN_SECONDS:
+        raise Skipped(f"At this rate a batch or a pipeline takes {apart:,.0f} s to fill. Raise --rate or --duration.")
+
+
 def paced(clients: list[Client], source: Iterator[Volley], seconds: float, volleys_per_second: float) -> Tally:
     count = max(round(seconds * volleys_per_second), 1)
     check_plan_size(count)
+    check_pace(volleys_per_second, seconds)
     stream = Stream(clients, source, [(number + 1) / volleys_per_second for number in range(count)])
     started = open_loop([stream])
     return Tally(stream.operations, stream.points, started, stream.latencies())

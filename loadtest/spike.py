@@ -17,7 +17,7 @@ from . import dialects
 from .bench import Bench
 from .dialects import AROUND_SIZE, Dialect, Volley
 from .errors import Failed
-from .generator import Protocol, Stream, check_plan_size, closed_loop, connected, open_loop
+from .generator import Protocol, Stream, check_pace, check_plan_size, closed_loop, connected, open_loop
 from .ours import NAME
 from .results import Moment, Outcome, Row, Target, against_best
 from .sides import BATCH_SCORES, Side
@@ -121,9 +121,10 @@ class Spike:
 
     def run(self, bench: Bench) -> Outcome:
         options, outcome = bench.options, Outcome(self.name)
-        peak = options.rate or PEAK_WRITES_PER_SECOND
+        peak, seconds = options.rate or PEAK_WRITES_PER_SECOND, options.duration or SPIKE_SECONDS
+        check_pace(peak / BATCH_SCORES, seconds)
         bench.say(f"{self.name}: preparing")
-        plan = Plan(Population(options.players), peak, options.duration or SPIKE_SECONDS)
+        plan = Plan(Population(options.players), peak, seconds)
         allowed = max(resource.getrlimit(resource.RLIMIT_NOFILE)[0] - SPARE_DESCRIPTORS, 0)
         idle = min(options.connections, allowed)
         if idle < options.connections:

@@ -23,8 +23,8 @@ from prometheus_client import generate_latest
 from leaderboard.metrics import Metrics
 from loadtest import __main__ as command_line, dialects, soak, spike
 from loadtest.closing import longest_pause_ms
-from loadtest.errors import Failed
-from loadtest.generator import HttpClient, RespClient, Stream, open_loop
+from loadtest.errors import Failed, Skipped
+from loadtest.generator import HttpClient, RespClient, Stream, open_loop, paced
 from loadtest.ours import Address, Ours
 from loadtest.report import write_report
 from loadtest.results import Moment, Outcome, Row, Run, Target, against_best, median_run
@@ -178,6 +178,11 @@ def test_an_open_loop_counts_the_wait_for_a_connection():
         open_loop([stream])
     assert (stream.operations, stream.points) == (5, 15)
     assert stream.latencies()[-1] >= 5 * delay_seconds
+
+
+def test_a_rate_too_low_to_fill_a_batch_is_not_waited_for():
+    with pytest.raises(Skipped, match="100 s to fill"):
+        paced([], iter([]), 1.2, 10 / 1000)
 
 
 def test_points_on_the_wrong_player_are_noticed():
