@@ -261,6 +261,11 @@ async def test_a_tiny_run_gives_figures_and_leaves_the_users_server_as_it_was(no
     assert (await node.api.read("/v1/games"))["games"] == [{"id": "default", "version": 0}]
 
 
+def test_a_run_under_nohup_outlives_its_terminal():
+    script = "import signal, loadtest.__main__ as it; it._prepare_process(); signal.raise_signal(signal.SIGHUP)"
+    subprocess.run(["nohup", sys.executable, "-c", script], cwd=ROOT, capture_output=True, check=True)
+
+
 def test_an_interrupted_run_leaves_nothing_behind(tmp_path):
     with loadtest(
         tmp_path, "--scenario", "rank-http", "--players", "1000", "--rate", "10", "--duration", "60", "--no-peers"
