@@ -20,6 +20,7 @@ from .bench import Bench, Options
 from .errors import Failed
 from .ours import Address
 from .peers import installed_peers, missing_peers
+from .processes import STOP_SECONDS
 from .report import describe_setup, write_report
 from .scenarios import CHOICES
 from .tables import Table, remarks, targets_table, turns_table
@@ -126,9 +127,18 @@ def main(
 
 def _prepare_process() -> None:
     gc.disable()  # a collection over millions of prepared requests would count as the server's latency
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    deaf_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        """A second Ctrl-C would cut the clean-up short, so it counts only once that seems stuck."""
+        nonlocal deaf_until
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + STOP_SECONDS
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, interrupt)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

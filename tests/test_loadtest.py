@@ -272,7 +272,9 @@ def test_an_interrupted_run_leaves_nothing_behind(tmp_path):
     ) as run:
         assert any("turn 1" in line for line in run.stdout)
         servers = psutil.Process(run.pid).children(recursive=True)
-        run.send_signal(signal.SIGTERM)
+        for number in [signal.SIGTERM, *[signal.SIGINT] * 100]:  # an impatient user
+            run.send_signal(number)
+            time.sleep(0.002)
         run.communicate()
     assert servers
     for server in servers:
