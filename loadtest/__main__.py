@@ -85,12 +85,17 @@ def main(
     """
     if resp_port and not url:
         raise click.UsageError("--resp-port goes with --url.")
+    if url and key and not (key.isascii() and key.isprintable()):
+        raise click.BadParameter("A key has only printable ASCII characters.", param_hint="--key")
     if not url and not COMPILED:
         raise click.ClickException(
             "The server's core is not compiled, so its figures would be many times too low. Install a C compiler and "
             "Python's headers, unset LEADERBOARD_UNCOMPILED, and run `make -B install`."
         )
-    output.mkdir(parents=True, exist_ok=True)
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise click.BadParameter(f"Cannot create {output}: {error.strerror}.", param_hint="--output") from None
     _prepare_process()
     started = time.monotonic()
 

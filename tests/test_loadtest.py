@@ -222,6 +222,16 @@ def test_an_uncompiled_server_is_not_measured(tmp_path, monkeypatch):
     assert "not compiled" in result.output
 
 
+@pytest.mark.parametrize(("key", "folder", "blamed"), [("clé", "report", "--key"), ("key", "file/report", "--output")])
+def test_an_unusable_option_is_named(tmp_path, key, folder, blamed):
+    (tmp_path / "file").touch()
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{nobody.getsockname()[1]}"
+        result = CliRunner().invoke(command_line.main, ["--url", url, "--key", key, "--output", str(tmp_path / folder)])
+    assert (result.exit_code, f"Invalid value for {blamed}" in result.output) == (2, True)
+
+
 def loadtest(output, *arguments):
     command = [sys.executable, "-m", "loadtest", "--output", output, *arguments]
     return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
