@@ -88,6 +88,10 @@ class Throughput:
                 shapes[peer] = peer_shape
             except Skipped as reason:
                 outcome.notes = [str(reason)]
+        if len(shapes) > 1 and peer_shape.protocol == "http":
+            outcome.notes.append("The peers are behind Webdis.")
+        elif len(shapes) > 1 and self.peer_shape:
+            outcome.notes.append(f"The peers get RESP pipelines of {peer_shape.depth}.")
         outcome.runs = self._take_turns(bench, shapes)
 
         medians = {name: median_run(runs) for name, runs in outcome.runs.items()}
