@@ -26,10 +26,10 @@ style: .venv/locked
 	$(BIN)/mypy
 
 loadtest: $(INSTALLED)
-	$(BIN)/python -m loadtest $(ARGS)
+	@$(BIN)/python -m loadtest $(ARGS)
 
 chaos: $(INSTALLED)
-	$(BIN)/python -m chaos $(ARGS)
+	@$(BIN)/python -m chaos $(ARGS)
 
 install: $(INSTALLED)
 

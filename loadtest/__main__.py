@@ -47,7 +47,12 @@ def _parse_url(context: click.Context, option: click.Parameter, text: str | None
     default=["default"],
     help=f"A group or a scenario; may be repeated. One of: {', '.join(CHOICES)}. `all` leaves out the soak.",
 )
-@click.option("--players", type=click.IntRange(1_000, 50_000_000), default=1_200_000, help="Players on the board.")
+@click.option(
+    "--players",
+    type=click.IntRange(1_000, 50_000_000),
+    default=1_200_000,
+    help="Players on the board. The targets are for the default.",
+)
 @click.option(
     "--rate",
     type=click.IntRange(1, 5_000_000),

@@ -44,6 +44,8 @@ class Pair:
         name, *rest = (word.lower() for word in words)
         if name == b"zincrby" and ZADD_OPTIONS.intersection(rest[1:2]):
             return False  # Redis calls this increment a syntax error, and we call it no float
+        if b"" in rest[:2] and any(b"lex" in word for word in (name, *rest)):
+            return False  # junk has become the key of a set with mixed scores, where Redis leaves the result open
         return not any(self.version < release and matches(name, rest) for release, matches in NEWER_BEHAVIOUR)
 
     async def compare(self, *commands):

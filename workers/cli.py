@@ -98,7 +98,9 @@ for command in (daily.boards, daily.submit, daily.top, daily.rank, daily.keys, d
     "Near this, writes that add data are refused. By default 70% of the machine or container.",
     click.IntRange(64),
 )
-@setting("--cache-megabytes", "Memory for rendered pages.", click.IntRange(0))
+@setting(
+    "--cache-megabytes", "Memory for rendered pages. Whole replies take up to half as much again.", click.IntRange(0)
+)
 @setting("--standby-megabytes", "Be ready to take over games with more data than this.", click.IntRange(0))
 @setting("--checkpoint-seconds", "The longest that a changed game goes without one.", click.FloatRange(0))
 @option("--webhook-private-targets", "Let webhooks reach private, loopback and link-local addresses.", is_flag=True)
