@@ -13,11 +13,12 @@ from prometheus_client.registry import Collector
 from leaderboard.core import COMPILED
 from leaderboard.core.entry import SHARD_COUNT
 from leaderboard.core.index import sampled_steps
+from leaderboard.engine.batching import in_slices
 from leaderboard.engine.games import Games
 from leaderboard.storage.database import DatabaseError
 
 TICK_SECONDS = 0.05
-GAMES_PER_SLICE = 25
+MEASURED_AT_ONCE = 25  # games
 WAL_EVERY_SECONDS = 15.0
 
 
@@ -29,14 +30,12 @@ class GameGauges(Collector):
     async def measure_shards(self) -> None:
         """Ahead of a scrape, a few games at a time."""
         entries, sizes = [0] * SHARD_COUNT, [0] * SHARD_COUNT
-        for number, game in enumerate(list(self._games.by_id.values()), 1):
+        async for game in in_slices(list(self._games.by_id.values()), MEASURED_AT_ONCE):
             if owner := game.owner:
                 for shard in range(SHARD_COUNT):
                     index = owner.shards.shard(shard).index
                     entries[shard] += len(index)
                     sizes[shard] += index.size_in_bytes()
-            if number % GAMES_PER_SLICE == 0:
-                await asyncio.sleep(0)
         self._entries, self._bytes = entries, sizes
 
     def collect(self) -> Iterator[Metric]:

@@ -1,7 +1,7 @@
 """Many callers, one statement: whenever none is in flight, all who wait go in the next."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
 from leaderboard.errors import Problem
@@ -21,6 +21,14 @@ def settle(future: asyncio.Future[Answer], outcome: Answer | Problem) -> None:
         future.exception()  # nobody may be waiting, which is no fault
     else:
         future.set_result(outcome)
+
+
+async def in_slices(items: Sequence[Item], size: int) -> AsyncIterator[Item]:
+    """Lets the loop turn between slices."""
+    for number, item in enumerate(items, 1):
+        yield item
+        if number % size == 0:
+            await asyncio.sleep(0)
 
 
 class Batcher(Generic[Item, Answer]):

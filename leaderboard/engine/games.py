@@ -6,12 +6,14 @@ from leaderboard import limits
 from leaderboard.errors import Conflict, Invalid, NotFound, OutcomeUnknown
 from leaderboard.storage.database import DatabaseError
 
+from .batching import in_slices
 from .committer import COMMIT_SECONDS, refused
 from .context import Context
 from .game import Game
 from .pages import PageCache
 
 DEFAULT_GAME = "default"
+GAMES_PER_SLICE = 100
 
 
 class Games:
@@ -90,11 +92,12 @@ class Games:
         games = [(game, game.owner, game.committed_version()) for game in self.by_id.values()]
         lapses = lease.lapses
         rows = {row["id"]: row for row in await lease.renew({game.id: game.replica.version for game, _, _ in games})}
-        for game, owner, acknowledged in games:
-            if game.id in rows:
-                game.reconcile(rows[game.id], owner, acknowledged, lease.lapses != lapses)
-            else:
+        for game, _, _ in games:  # at once, since a deletion is answered when every node has renewed
+            if game.id not in rows:
                 self.forget(game)
+        async for game, owner, acknowledged in in_slices(games, GAMES_PER_SLICE):
+            if not game.closed:
+                game.reconcile(rows[game.id], owner, acknowledged, lease.lapses != lapses)
 
 
 def checked_name(name: str) -> str:
