@@ -1,6 +1,7 @@
 """Follows the log by logical replication, and hands each commit to its game's view."""
 
 import asyncio
+import itertools
 import time
 
 from leaderboard.core.rows import commit_of, game_of
@@ -63,7 +64,7 @@ class Consumer:
                 await asyncio.sleep(RETRY_SECONDS)
 
     def _deliver(self, rows: list[bytes], committed_at: float) -> None:
-        game = self._games.by_id.get(game_of(rows[0]))
-        if game is not None:
-            game.replica.receive(commit_of(rows))
-            self._context.metrics.view_lag_seconds.observe(max(time.time() - committed_at, 0))
+        for game_id, own_rows in itertools.groupby(rows, game_of):
+            if (game := self._games.by_id.get(game_id)) is not None:
+                game.replica.receive(commit_of(list(own_rows)))
+                self._context.metrics.view_lag_seconds.observe(max(time.time() - committed_at, 0))

@@ -19,6 +19,7 @@ from leaderboard.storage.partitions import NO_PARTITION, make_partitions
 
 from .batching import settle
 from .context import Context, log
+from .joint_commits import JointCommits, SmallCommit
 from .recovery import Head
 from .replica import PlacedReads, Replica
 from .riders import EVERY_PERIOD, Riders
@@ -85,6 +86,7 @@ class Committer:
         self._context = context
         self._shards = shards
         self._replica = replica
+        self._joint = context.part(JointCommits)
         self._loop = asyncio.get_running_loop()
         self._room_waiters: list[asyncio.Future[None]] = []
         self._in_flight_bytes = 0
@@ -215,7 +217,12 @@ class Committer:
         self.room_bytes = BUFFERED_BYTES
         self._make_room()
         started = time.perf_counter()
-        if not await self._store(head, numbers, rows, group):
+        self._joint.under_way += 1
+        try:
+            is_stored = await self._store(head, numbers, rows, group)
+        finally:
+            self._joint.under_way -= 1
+        if not is_stored:
             log.warning("Game %d has a new owner; dropping its shards", self.fence[0])
             self.depose()
             return
@@ -241,7 +248,11 @@ class Committer:
         day = day_of(self._shards.stamp)
         after = (head.version, head.hash)
         due_at = self._shards.next_due()
-        arguments: list[object] = [self.head.version, self.head.hash, *after, day, due_at]
+        fenced = (*self.fence, self.head.version, self.head.hash, *after, day, due_at)
+        small = None
+        if len(rows) <= 1 and group.riders is None and self._joint.is_worthwhile():
+            small = SmallCommit(*fenced, numbers[0] if rows else None, rows[0] if rows else None, group.receipts)
+        arguments: list[object] = [*fenced]
         if len(rows) == 1 and not group.receipts and group.riders is None:
             statement = "commit_one_row"  # arrays would cost both the driver and Postgres more
             arguments += (numbers[0], rows[0])
@@ -253,10 +264,12 @@ class Committer:
         missing_partition = False
         while True:
             try:
+                if small and not failures and await self._joint.store(small):
+                    return True
                 if missing_partition:
                     await make_partitions(database, day)
                 seconds = COMMIT_SECONDS * (1 + failures)
-                if await database.value(statement, *self.fence, *arguments, seconds=seconds):
+                if await database.value(statement, *arguments, seconds=seconds):
                     return True
                 # An earlier try may have gone in. Committing nothing on top of it shows that, durably.
                 confirmed = failures and await database.value(

@@ -18,6 +18,8 @@ GENERATION_RECEIPTS = 16_384
 # The request's fingerprint and the time. Whatever a replay needs to know follows them.
 _RECEIPT = struct.Struct("<16sq")
 
+Wanted = tuple[int, bytes]  # a game's id and a key's digest
+
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
@@ -46,6 +48,17 @@ def sql_attempt(context: Context, attempt: Attempt | None) -> tuple[bytes, bytes
     return attempt.digest, _RECEIPT.pack(attempt.fingerprint, now), day_of(now), day_of(oldest), oldest
 
 
+def _shared_lookups(context: Context) -> Batcher[Wanted, dict[Wanted, bytes]]:
+    async def look_up(wanted: list[Wanted]) -> dict[Wanted, bytes]:
+        since = day_of(context.settings.clock() - _lifetime(context))
+        rows = await context.database.fetch("find_receipts", *zip(*wanted, strict=True), since, seconds=COMMIT_SECONDS)
+        # A key may have been used again after it expired. The newest receipt counts.
+        rows.sort(key=lambda row: _RECEIPT.unpack_from(row["receipt"])[1])
+        return {(game_id, digest): receipt for game_id, digest, receipt in rows}
+
+    return Batcher(context, look_up)
+
+
 class Receipts:
     def __init__(self, context: Context, game_id: int, committer: Committer) -> None:
         self._context = context
@@ -55,7 +68,7 @@ class Receipts:
         self._recent: dict[bytes, bytes] = {}
         self._older: dict[bytes, bytes] = {}
         self._generation = 0
-        self._lookups = Batcher(context, self._look_up)
+        self._lookups = context.part(_shared_lookups)
         committer.on_receipts = self._remember
 
     async def find(self, attempt: Attempt) -> bytes | None:
@@ -65,10 +78,10 @@ class Receipts:
         """
         while (receipt := self._in_memory(attempt.digest)) is None:
             generation = self._generation
-            stored = await self._lookups.ask(attempt.digest)
+            stored = await self._lookups.ask(wanted := (self._game_id, attempt.digest))
             await self._committer.room()
             # One committed during the lookup is still in memory, unless two generations have passed.
-            receipt = self._in_memory(attempt.digest) or self._unexpired(stored.get(attempt.digest))
+            receipt = self._in_memory(attempt.digest) or self._unexpired(stored.get(wanted))
             if receipt is not None:
                 break
             if self._generation - generation < 2:
@@ -102,11 +115,3 @@ class Receipts:
         if len(self._recent) >= GENERATION_RECEIPTS:
             self._recent, self._older = {}, self._recent
             self._generation += 1
-
-    async def _look_up(self, digests: list[bytes]) -> dict[bytes, bytes]:
-        since = day_of(self._context.settings.clock() - self._lifetime)
-        rows = await self._context.database.fetch(
-            "find_receipts", self._game_id, digests, since, seconds=COMMIT_SECONDS
-        )
-        # A key may have been used again after it expired. The newest receipt counts.
-        return dict(sorted(map(tuple, rows), key=lambda row: _RECEIPT.unpack_from(row[1])[1]))

@@ -72,12 +72,41 @@ RETURNING true
 /* riders */
 SELECT EXISTS (SELECT FROM fence)
 
+-- name: commit_jointly
+-- Each game is fenced as above. One whose row is locked is left out, so that it keeps no other waiting.
+-- Returns the numbers of those that went in. Hiding the arguments from the planner lets it keep one plan.
+WITH unlocked AS (
+    SELECT id FROM leaderboard.games WHERE id = ANY ((SELECT $1::integer[])::integer[]) FOR NO KEY UPDATE SKIP LOCKED
+), fence AS (
+    UPDATE leaderboard.games SET version = given.version, hash = given.hash, due_at = given.due_at
+    FROM unlocked, unnest(
+        (SELECT $1), (SELECT $2::bigint[]), (SELECT $3::bigint[]), (SELECT $4::bigint[]), (SELECT $5::bigint[]),
+        (SELECT $6::bigint[]), (SELECT $7::bigint[]), (SELECT $8::date[]), (SELECT $9::bigint[]),
+        (SELECT $10::smallint[]), (SELECT $11::bytea[])
+    ) WITH ORDINALITY AS given (
+        game, owner, epoch, version_before, hash_before, version, hash, day, due_at, shard, content, number
+    )
+    WHERE games.id = given.game AND given.game = unlocked.id
+      AND games.owner = given.owner AND games.epoch = given.epoch
+      AND games.version = given.version_before AND games.hash = given.hash_before
+    RETURNING given.*
+), logged AS (
+    INSERT INTO leaderboard.log (version, game, day, part, shard, content)
+    SELECT version, game, day, 0, shard, content FROM fence WHERE content IS NOT NULL
+), keyed AS (
+    INSERT INTO leaderboard.idempotency_keys (game, day, digest, receipt)
+    SELECT game, day, digest, receipt
+    FROM fence JOIN unnest((SELECT $12::bigint[]), (SELECT $13::bytea[]), (SELECT $14::bytea[]))
+        AS keys (number, digest, receipt) USING (number)
+)
+SELECT number FROM fence
+
 -- name: find_receipts
 -- One probe for each, whatever the planner believes about a young partition. Hiding the arguments from it
 -- keeps it from planning every call anew.
-SELECT found.* FROM unnest((SELECT $2::bytea[])) AS wanted (digest), LATERAL (
-    SELECT digest, receipt FROM leaderboard.idempotency_keys
-    WHERE digest = wanted.digest AND game = $1 AND day >= (SELECT $3::date) OFFSET 0
+SELECT found.* FROM unnest((SELECT $1::integer[]), (SELECT $2::bytea[])) AS wanted (game, digest), LATERAL (
+    SELECT game, digest, receipt FROM leaderboard.idempotency_keys
+    WHERE digest = wanted.digest AND game = wanted.game AND day >= (SELECT $3::date) OFFSET 0
 ) found
 
 -- name: begin_snapshot
