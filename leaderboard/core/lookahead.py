@@ -22,7 +22,9 @@ WARMED_LIST_BYTES: Final = 2048
 class Expected:
     index: Index
     hashed: i64
+    is_write: bint
     at: i64
+    leaf: i64
     tree: Tree | None
     search: Search
     searching: bint
@@ -62,6 +64,7 @@ class Lookahead:
         item: Expected = self._item(self._count)
         item.index = index
         item.hashed = hashed
+        item.is_write = index.arena.shared
         self._count += 1
 
     @cfunc
@@ -70,6 +73,7 @@ class Lookahead:
         """A write is coming. `suggest`, with the same number, passes on the place found for it."""
         self.expect(index, hashed)
         if index.ordered:
+            self._item(self._count - 1).is_write = True
             item: Expected = self._item(number % LOOKAHEAD_ITEMS)
             item.tree = index.tree
             index.tree.begin_search(item.search, board_id, source, at)
@@ -86,7 +90,7 @@ class Lookahead:
 
     @cfunc
     def warm(self) -> None:
-        """Start loading the expected entries, then their leaves, with the searches' steps between."""
+        """Start loading the expected entries, their leaves and those leaves' parents, with the searches between."""
         item: Expected
         number: i64
         ranking: Ranking
@@ -102,8 +106,12 @@ class Lookahead:
         self._step_searches()
         for number in range(self._count):
             item = self._items[number]
-            if item.at and item.index.ordered:
-                item.index.tree.warm_entry(item.at)
+            item.leaf = item.index.tree.warm_leaf(item.at, item.is_write) if item.at and item.index.ordered else 0
+        self._step_searches()
+        for number in range(self._count):
+            item = self._items[number]
+            if item.leaf:
+                item.index.tree.warm_parent(item.leaf, item.is_write)
             item.index = None  # type: ignore[assignment]
         self._count = 0
         while self._searching:

@@ -5,7 +5,7 @@ from cython import bint, cclass, cfunc, final, inline, longlong as i64
 
 from .buffer import Buffer
 from .entry import TIES_BY_PLAYER, compare_entries
-from .nodes import HINTS, LEAF_BYTES, LEVEL, USED, child_in, entry_in, hint_in, warm_bytes
+from .nodes import COUNTS, HINTS, LEAF_BYTES, LEVEL, USED, child_in, entry_in, hint_in, warm_bytes
 
 
 @final
@@ -78,8 +78,9 @@ class Search:
             elif self._level == 0:
                 return False
             else:
+                self._nodes.prefetch(self.node + COUNTS + 4 * self.low)
                 self.node = child_in(self._nodes, self.node, max(self.low - 1, 0))
                 self._level -= 1
                 if self._level <= 1:
-                    warm_bytes(self._nodes, self.node, self.node + LEAF_BYTES * (1 + self._level))
+                    warm_bytes(self._nodes, self.node, self.node + (COUNTS if self._level else LEAF_BYTES))
                     return True

@@ -197,9 +197,22 @@ class Tree:
 
     @cfunc
     @inline
-    def warm_entry(self, at: i64) -> None:
+    def warm_leaf(self, at: i64, to_remove: bint) -> i64:
+        """Start loading what it takes to remove an entry, or else to find its position. Returns its leaf."""
         leaf: i64 = self._arena.leaf_of(at) * LEAF_BYTES
-        warm_bytes(self._nodes, leaf, leaf + LEAF_BYTES)
+        self._nodes.prefetch(leaf)
+        warm_bytes(self._nodes, leaf + (64 if to_remove else ENTRIES), leaf + LEAF_BYTES)
+        return leaf
+
+    @cfunc
+    @inline
+    def warm_parent(self, leaf: i64, to_remove: bint) -> None:
+        parent: i64 = parent_of(self._nodes, leaf)
+        self._nodes.prefetch(parent)
+        if to_remove:
+            self._nodes.prefetch(parent + COUNTS + 4 * self._nodes.u32(leaf + SLOT_IN_PARENT))
+        else:
+            warm_bytes(self._nodes, parent + COUNTS, parent + 2 * LEAF_BYTES)
 
     @cfunc
     def height(self) -> i64:
