@@ -23,6 +23,16 @@ def settle(future: asyncio.Future[Answer], outcome: Answer | Problem) -> None:
         future.set_result(outcome)
 
 
+def future_among(futures: list[asyncio.Future[Answer]], loop: asyncio.AbstractEventLoop) -> asyncio.Future[Answer]:
+    """The caller's, of those who wait for one answer. Only a task can be cancelled, so all others share the first."""
+    if not futures:
+        futures.append(loop.create_future())
+    if asyncio.current_task(loop) is None:
+        return futures[0]
+    futures.append(loop.create_future())
+    return futures[-1]
+
+
 async def in_slices(items: Sequence[Item], size: int) -> AsyncIterator[Item]:
     """Lets the loop turn between slices."""
     for number, item in enumerate(items, 1):
@@ -42,13 +52,11 @@ class Batcher(Generic[Item, Answer]):
         self._running = False
 
     def ask(self, item: Item) -> asyncio.Future[Answer]:
-        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._items.append(item)
-        self._futures.append(future)
         if not self._running:
             self._running = True
             self._context.spawn(self._drain(), "batcher")
-        return future
+        return future_among(self._futures, asyncio.get_running_loop())
 
     async def _drain(self) -> None:
         while self._items:

@@ -17,7 +17,7 @@ from leaderboard.errors import OutcomeUnknown, Unavailable
 from leaderboard.storage.database import DatabaseError, day_of
 from leaderboard.storage.partitions import NO_PARTITION, make_partitions
 
-from .batching import settle
+from .batching import future_among, settle
 from .context import Context, log
 from .joint_commits import JointCommits, SmallCommit
 from .recovery import Head
@@ -132,14 +132,9 @@ class Committer:
 
     def next_shown(self) -> asyncio.Future[int]:
         """The next commit's version, once the view has had a moment to show it."""
-        shown = self.open.shown
-        if not shown:
+        if not self.open.shown:
             self.join(partial(self._show, self.open))
-            shown.append(self._loop.create_future())
-        if asyncio.current_task(self._loop) is None:  # only a task can be cancelled, so all others share the first
-            return shown[0]
-        shown.append(self._loop.create_future())
-        return shown[-1]
+        return future_among(self.open.shown, self._loop)
 
     def _show(self, group: Group, outcome: int | Unavailable) -> None:
         futures, group.shown = group.shown, []

@@ -2,8 +2,9 @@
 
 import hashlib
 import struct
-from dataclasses import dataclass
 from datetime import date
+
+from msgspec import Struct
 
 from leaderboard import limits
 from leaderboard.errors import Invalid
@@ -21,8 +22,7 @@ _RECEIPT = struct.Struct("<16sq")
 Wanted = tuple[int, bytes]  # a game's id and a key's digest
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(Struct, frozen=True, gc=False):
     """One sending of a request that carries a key."""
 
     digest: bytes
@@ -79,7 +79,8 @@ class Receipts:
         while (receipt := self._in_memory(attempt.digest)) is None:
             generation = self._generation
             stored = await self._lookups.ask(wanted := (self._game_id, attempt.digest))
-            await self._committer.room()
+            if not self._committer.has_room():
+                await self._committer.room()
             # One committed during the lookup is still in memory, unless two generations have passed.
             receipt = self._in_memory(attempt.digest) or self._unexpired(stored.get(wanted))
             if receipt is not None:
