@@ -184,3 +184,14 @@ async def test_without_keys_other_sites_are_turned_away(start_node):
     assert await api.scores() == {}
     for headers in ({"Origin": api.url, "Sec-Fetch-Site": "same-origin"}, {"Host": f"localhost:{node.port}"}):
         body_of(await api.post("boards/arena/scores", json=submission, headers=headers))
+
+
+async def test_a_change_to_keys_holds_once_answered_though_the_stream_lags(start_node, proxy, monkeypatch):
+    monkeypatch.setattr("leaderboard.engine.committer.VIEW_SECONDS", 0.05)
+    api = (await start_node(replication_url=proxy.url)).api
+    proxy.hold()
+    made = body_of(await api.post("keys", json={"scopes": ["read"]}), 201)
+    body_of(await api.get("boards", headers=bearer(made["key"])))
+    body_of(await api.delete(f"keys/{made['id']}"), 204)
+    assert_problem(await api.get("boards", headers=bearer(made["key"])), 401)
+    proxy.mend()

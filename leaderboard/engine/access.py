@@ -12,6 +12,7 @@ from leaderboard.changes import KeyRevoked, KeyState
 from leaderboard.errors import Conflict, Forbidden, NotFound, Unauthorized, Unavailable
 from leaderboard.model import Key, KeyRequest, Scope
 
+from .committer import outcome_unknown
 from .game import Game
 from .games import Games
 from .idempotency import Attempt
@@ -123,6 +124,7 @@ async def create_key(game: Game, request: KeyRequest, callers_secret: bytes, att
         return key_id
 
     written = await game.write(change, attempt, str.encode)
+    await _put_in_force(game, written.version)
     key_id = written.value or written.note.decode()
     return Written(written.version, Key(key_id, scopes, request.name, key_for(key_id)), written.replayed)
 
@@ -133,7 +135,17 @@ async def revoke_key(game: Game, key_id: str, attempt: Attempt | None) -> Writte
             raise NotFound("key_not_found", "id: This game has no such key.")
         owner.shards.change(KeyRevoked(key_id))
 
-    return await game.write(change, attempt)
+    written = await game.write(change, attempt)
+    await _put_in_force(game, written.version)
+    return written
+
+
+async def _put_in_force(game: Game, version: int) -> None:
+    """Keys are checked against the view. A read that lags can say that it is stale, but that check cannot."""
+    if game.replica.version < version:
+        game.replica.catch_up()
+        if not await game.replica.reach(version, limits.VERSION_WAIT_SECONDS):
+            raise outcome_unknown()
 
 
 def keys_after(game: Game, key_id: str, limit: int) -> list[Key]:
