@@ -91,6 +91,9 @@ class State:
         at: i64 = board.ranking.find(player)
         return extra_of(board.ranking.memory, at) if at else None
 
+    def extras_for(self, board: Board | None, players: tuple[bytes, ...]) -> list[bytes | None]:
+        return [self.extra_for(board, player) for player in players]
+
     @ccall
     def is_hidden(self, player: bytes) -> bint:
         return self.extra_for(self.hidden, player) is not None

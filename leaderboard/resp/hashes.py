@@ -58,7 +58,7 @@ def hmget(call: Call, key: bytes, *fields: bytes) -> list[bytes | None]:
         check_repeats_fit(
             sum(len(call.state.extra_for(board, field) or b"") * times for field, times in repeats if times > 1)
         )
-    return [call.state.extra_for(board, field) for field in fields]
+    return call.state.extras_for(board, fields)
 
 
 @command("HEXISTS key field", 3, READS)

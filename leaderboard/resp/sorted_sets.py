@@ -91,7 +91,12 @@ def zrandmember(call: Call, key: bytes, *options: bytes) -> Any:
     if (board := call.key(key, False)) is None or not board.count:
         return [] if options else None
     everyone = range(board.count)
-    positions = random.choices(everyone, k=-count) if count < 0 else random.sample(everyone, min(count, board.count))
+    if count == 1:  # the usual case, in which `sample` costs more than all the rest
+        positions = [int(random.random() * board.count)]
+    else:
+        positions = (
+            random.choices(everyone, k=-count) if count < 0 else random.sample(everyone, min(count, board.count))
+        )
     chosen = board.ranking.members_at(positions)
     if count < 0:
         check_repeats_fit(chosen.name_bytes())
