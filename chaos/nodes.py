@@ -50,6 +50,7 @@ class Node:
         command = [
             *(sys.executable, *self._program, "serve", f"--port={self._port}", f"--role={self.role}"),
             f"--database-url=postgresql://postgres@{hosts}/postgres?sslmode=disable",
+            f"--data-dir={self.log.with_suffix('')}",  # or it would leave its address in that of `make run`
             f"--advertise-url={self.advertised}",
             f"--checkpoint-seconds={CHECKPOINT_SECONDS}",
             *(["--standby-megabytes=0"] if self.name == "second" else []),  # so that both ways to take over run

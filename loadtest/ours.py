@@ -152,6 +152,7 @@ class Node(Ours):
         port, resp_port, key = free_port(), free_port(), secrets.token_hex(16)
         arguments = [sys.executable, "-c", "from leaderboard.workers.cli import main; main()", "serve"]
         arguments += ["--port", str(port), "--resp-port", str(resp_port), "--role", role]
+        arguments += ["--data-dir", str(directory)]  # or it would leave its address in that of `make run`
         variables = {"LEADERBOARD_ADMIN_KEY": key, "LEADERBOARD_DATABASE_URL": self.postgres.url}
         self.program = Program(arguments, directory / f"{NAME}.log", port, variables)
         stack.callback(self.program.stop)
