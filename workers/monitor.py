@@ -13,8 +13,7 @@ from prometheus_client.registry import Collector
 from leaderboard.core import COMPILED
 from leaderboard.core.entry import SHARD_COUNT
 from leaderboard.core.index import sampled_steps
-from leaderboard.engine.batching import in_slices
-from leaderboard.engine.games import Games
+from leaderboard.engine.games import Games, in_slices
 from leaderboard.storage.database import DatabaseError
 
 TICK_SECONDS = 0.05

@@ -11,10 +11,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from leaderboard.core.board import NAMED
-from leaderboard.engine.batching import in_slices
 from leaderboard.engine.context import log
 from leaderboard.engine.game import Game
-from leaderboard.engine.games import GAMES_PER_SLICE, Games
+from leaderboard.engine.games import Games, in_slices
 from leaderboard.engine.owner import Owner
 from leaderboard.engine.selection import current_number
 from leaderboard.model import Entry
@@ -87,7 +86,7 @@ async def run_standings(games: Games) -> None:
     kept: WeakKeyDictionary[Owner, Standings] = WeakKeyDictionary()
     while True:
         await asyncio.sleep(EVERY_SECONDS)
-        async for game in in_slices(list(games.by_id.values()), GAMES_PER_SLICE):
+        async for game in in_slices(list(games.by_id.values())):
             if (owner := game.owner) is None:
                 game.replica.view.track_changes(False)
             elif game.context.lease.is_held():

@@ -1,7 +1,7 @@
 """Many callers, one statement: whenever none is in flight, all who wait go in the next."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 from leaderboard.errors import Problem
@@ -31,14 +31,6 @@ def future_among(futures: list[asyncio.Future[Answer]], loop: asyncio.AbstractEv
         return futures[0]
     futures.append(loop.create_future())
     return futures[-1]
-
-
-async def in_slices(items: Sequence[Item], size: int) -> AsyncIterator[Item]:
-    """Lets the loop turn between slices."""
-    for number, item in enumerate(items, 1):
-        yield item
-        if number % size == 0:
-            await asyncio.sleep(0)
 
 
 class Batcher(Generic[Item, Answer]):

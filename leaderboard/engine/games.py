@@ -1,12 +1,14 @@
 """The games that a node has been asked for."""
 
+import asyncio
 import re
+from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
 
 from leaderboard import limits
 from leaderboard.errors import Conflict, Invalid, NotFound, OutcomeUnknown
 from leaderboard.storage.database import DatabaseError
 
-from .batching import in_slices
 from .committer import COMMIT_SECONDS, refused
 from .context import Context
 from .game import Game
@@ -14,6 +16,16 @@ from .pages import PageCache
 
 DEFAULT_GAME = "default"
 GAMES_PER_SLICE = 100
+
+Item = TypeVar("Item")
+
+
+async def in_slices(items: Sequence[Item], size: int = GAMES_PER_SLICE) -> AsyncIterator[Item]:
+    """For a walk over every game. The loop turns between slices."""
+    for number, item in enumerate(items, 1):
+        yield item
+        if number % size == 0:
+            await asyncio.sleep(0)
 
 
 class Games:
@@ -95,7 +107,7 @@ class Games:
         for game, _, _ in games:  # at once, since a deletion is answered when every node has renewed
             if game.id not in rows:
                 self.forget(game)
-        async for game, owner, acknowledged in in_slices(games, GAMES_PER_SLICE):
+        async for game, owner, acknowledged in in_slices(games):
             if not game.closed:
                 game.reconcile(rows[game.id], owner, acknowledged, lease.lapses != lapses)
 

@@ -1,4 +1,4 @@
-"""Small commits of several games in one transaction, so that many quiet games cost Postgres little more than one."""
+"""Small commits of several games in one transaction, so that they share its round trip and its fsync."""
 
 from datetime import date
 from typing import NamedTuple

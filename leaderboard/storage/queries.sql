@@ -48,6 +48,7 @@ DELETE FROM leaderboard.games WHERE id = $1
 SELECT version, hash FROM leaderboard.games WHERE id = $1
 
 -- name: fence
+-- `commit_jointly` has the same test, over arrays. Change both together.
 WITH fence AS (
     UPDATE leaderboard.games SET version = $6, hash = $7, due_at = $9
     WHERE id = $1 AND owner = $2 AND epoch = $3 AND version = $4 AND hash = $5
