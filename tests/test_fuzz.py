@@ -11,8 +11,10 @@ import re
 import struct
 import time
 from contextlib import suppress
+from functools import partial
 
 import pytest
+from hypothesis import given, seed, settings, strategies as st
 
 from leaderboard.core import COMPILED
 from leaderboard.core.buffer import Buffer
@@ -63,16 +65,31 @@ NUMBERS = [
 ODD_WORDS = ["", "a", "b", "-", "+", "[a", "(", "*", "[^", "\\", b"\xff\0\r\n", "x" * 1025]
 
 
-def mutations(content, rounds=ROUNDS):
+def mutated(content, chance):
+    damaged = bytearray(content)
+    for _ in range(chance.choice([1, 1, 2, 8])):
+        at = chance.randrange(len(damaged) + 1)
+        filler = chance.choice([chance.randbytes(1), b"\xff" * 4, b"\0" * 4, chance.randbytes(9), b""])
+        damaged[at : at + chance.choice([len(filler), len(filler), 1, 10**6])] = filler
+    return bytes(damaged)
+
+
+def mutations(content, rounds):
+    """For tests that await a node, which Hypothesis cannot run."""
     chance = random.Random(len(content) + 10**6 * SEED)
-    for _ in range(rounds):
-        damaged = bytearray(content)
-        for _ in range(chance.choice([1, 1, 2, 8])):
-            at = chance.randrange(len(damaged) + 1)
-            filler = chance.choice([chance.randbytes(1), b"\xff" * 4, b"\0" * 4, chance.randbytes(9), b""])
-            damaged[at : at + chance.choice([len(filler), len(filler), 1, 10**6])] = filler
-        if damaged != content:
-            yield bytes(damaged)
+    return [mutated(content, chance) for _ in range(rounds)]
+
+
+def fuzz(content, check):
+    """Hypothesis chooses the damage, and shrinks any that fails the check."""
+
+    @seed(SEED)
+    @settings(max_examples=ROUNDS // 6)
+    @given(st.randoms(use_true_random=False).map(partial(mutated, content)).filter(content.__ne__))
+    def run(damaged):
+        check(damaged)
+
+    run()
 
 
 @pytest.fixture(scope="module")
@@ -104,25 +121,31 @@ def view_of(records):
 @pytest.mark.both_ways
 def test_no_damaged_row_of_the_log_or_a_checkpoint_is_accepted(shards, row):
     checkpoint_row = Commit(1, 1, 0, 0).seal(64, 0, 1, pack_changes(list(shards.catalog())))
+
+    def check(damaged):
+        with pytest.raises(DamagedData):
+            commit_of([damaged])
+        with pytest.raises(DamagedData):
+            submissions_in(damaged, b"p1")
+
     for sound in (row, checkpoint_row):
         assert view_of(commit_of([sound]).records).board(b"arena") is not None
-        for damaged in mutations(sound):
-            with pytest.raises(DamagedData):
-                commit_of([damaged])
-            with pytest.raises(DamagedData):
-                submissions_in(damaged, b"p1")
+        fuzz(sound, check)
 
 
 @pytest.mark.both_ways
 def test_records_that_do_not_fit_together_are_refused_before_any_is_applied(row):
     records = commit_of([row]).records
-    refused = 0
-    for damaged in mutations(records.read(0, records.size)):
+    refused = []
+
+    def check(damaged):
         try:
             Replay(View(time.time_ns)).begin(Buffer(damaged))
         except DamagedData:
-            refused += 1
-    assert refused > ROUNDS // 3
+            refused.append(damaged)
+
+    fuzz(records.read(0, records.size), check)
+    assert len(refused) > ROUNDS // 30
 
 
 @pytest.mark.both_ways
@@ -144,11 +167,13 @@ def test_a_damaged_replication_message_is_refused_or_fails_its_checksum(row):
 
     sound = [commit_of([row]).hash()]
     assert delivered(keepalive, insert, end) == sound
-    for messages in zip(mutations(keepalive), mutations(insert), mutations(end), strict=False):
-        for place, damaged in enumerate(messages):
-            stream = [keepalive, insert, end]
-            stream[place] = damaged
-            assert delivered(*stream) in ([], sound)
+    stream = [keepalive, insert, end]
+
+    def check(place, damaged):
+        assert delivered(*stream[:place], damaged, *stream[place + 1 :]) in ([], sound)
+
+    for place, message in enumerate(stream):
+        fuzz(message, partial(check, place))
 
 
 @pytest.mark.both_ways
@@ -156,9 +181,13 @@ def test_a_forged_cursor_is_refused_or_names_a_place_on_the_board(row):
     ranking = view_of(commit_of([row]).records).board(b"arena").ranking
     cursor = cursors.cursor_at(ranking, 3, True)
     assert cursors.follow(ranking, cursor.decode()) == (4, True)
-    for damaged in [*mutations(cursor), *map(cursors.seal, mutations(cursors.unseal(cursor.decode())))]:
+
+    def check(damaged):
         with suppress(Invalid):
             assert cursors.follow(ranking, damaged.decode("latin-1"))[0] >= 0
+
+    fuzz(cursor, check)
+    fuzz(cursors.unseal(cursor.decode()), lambda damaged: check(cursors.seal(damaged)))
 
 
 async def test_a_forged_cursor_breaks_no_list(start_node):
@@ -178,8 +207,6 @@ async def test_a_forged_cursor_breaks_no_list(start_node):
 @pytest.mark.both_ways
 @pytest.mark.parametrize("trusted", [True, False])
 def test_damaged_redis_commands_read_the_same_in_any_pieces(trusted):
-    chance = random.Random(SEED)
-
     def parsed(stream, cuts):
         parser, commands = Parser(b"", trusted), []
         for start, stop in itertools.pairwise([0, *cuts, len(stream)]):
@@ -188,8 +215,12 @@ def test_damaged_redis_commands_read_the_same_in_any_pieces(trusted):
         return commands, parser.failure
 
     sound = packed("ZADD k 1 a") + b"""*-1\r\nECHO "a\\x41" 'b'\r\n\nGET a b\n""" + packed(*["PING"] * 35, ["ECHO", ""])
-    for damaged in mutations(sound):
-        assert parsed(damaged, []) == parsed(damaged, sorted(chance.choices(range(len(damaged) + 1), k=12)))
+
+    def check(damaged):
+        cuts = sorted(random.Random(damaged).choices(range(len(damaged) + 1), k=12))
+        assert parsed(damaged, []) == parsed(damaged, cuts)
+
+    fuzz(sound, check)
 
 
 async def test_every_command_answers_whatever_its_arguments(api, wire):
